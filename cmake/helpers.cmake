@@ -1,0 +1,21 @@
+# The library hone_NAME, from every C++ file under the current folder but its main.cc.
+function(hone_library name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
+  list(FILTER sources EXCLUDE REGEX "/main\\.cc$")
+  add_library(hone_${name} STATIC ${sources})
+  target_link_libraries(hone_${name} ${ARGN})
+endfunction()
+
+# Defines `function` in `target`: the text of each file that follows, by its path in the repository.
+function(hone_embed target function)
+  set(entries "")
+  foreach(file ${ARGN})
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
+    file(READ ${file} text)
+    file(RELATIVE_PATH name ${PROJECT_SOURCE_DIR} ${file})
+    string(APPEND entries "{\"${name}\", R\"embedded(${text})embedded\"},\n")
+  endforeach()
+  set(output ${PROJECT_BINARY_DIR}/generated/${function}.cc)
+  configure_file(${PROJECT_SOURCE_DIR}/cmake/embedded.cc.in ${output} @ONLY)
+  target_sources(${target} PRIVATE ${output})
+endfunction()

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "compiler/kernel/ir.h"
+
+namespace hone::ir {
+
+// Builds a function in the order that it reads. A value is in scope until its block ends.
+class Builder {
+ public:
+  explicit Builder(std::vector<Type> arguments);
+
+  Expr part() const { return {kIndex, {Variable{0}}}; }
+  Expr argument(int index) const { return {arguments_.at(index), {Variable{1 + index}}}; }
+  Expr scratch() const;
+
+  // Computes `value` once, here. `value` must not be a variable that Set changes later.
+  Expr Let(const Expr& value);
+  // A variable that Set may change.
+  Expr Var(const Expr& value);
+  void Set(const Expr& variable, const Expr& value);
+
+  void Store(const Expr& address, const Expr& value);
+  void Store(const Expr& address, const Expr& value, const Access& access);
+  void Prefetch(const Expr& address, int cache_level);
+
+  void For(const Expr& begin, const Expr& end, const std::function<void(const Expr&)>& body);
+  void For(const Expr& count, const std::function<void(const Expr&)>& body) { For(0, count, body); }
+  void If(const Expr& condition, const std::function<void()>& if_true,
+          const std::function<void()>& if_false = nullptr);
+
+  Function Finish() && { return {std::move(arguments_), std::move(block_)}; }
+
+ private:
+  Block Nested(const std::function<void()>& body);
+
+  std::vector<Type> arguments_;
+  int next_variable_;
+  Block block_;
+};
+
+}  // namespace hone::ir

@@ -1,0 +1,160 @@
+// The kernel IR: loops over explicit vectors, already tiled. Expressions are immutable, and their
+// factories check types and fold constant indices.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "compiler/graph/tensor.h"
+#include "compiler/target/target.h"
+
+namespace hone::ir {
+
+struct Type {
+  DType dtype = DType::kInt64;
+  int lanes = 1;
+  bool pointer = false;
+
+  auto operator<=>(const Type&) const = default;
+};
+
+inline constexpr Type kIndex = {DType::kInt64};
+inline constexpr Type kCondition = {DType::kBool};
+constexpr Type Floats(int lanes) { return {DType::kFloat32, lanes}; }
+constexpr Type PointerTo(DType dtype) { return {dtype, 1, true}; }
+
+struct Node;
+
+class Expr {
+ public:
+  // Integers are indices, so that address arithmetic reads as it would in C.
+  Expr(int64_t value = 0);  // NOLINT(google-explicit-constructor)
+  Expr(Type type, Node node);
+
+  const Type& type() const { return type_; }
+  const Node& node() const { return *node_; }
+  std::optional<int64_t> constant() const;
+
+ private:
+  Type type_;
+  std::shared_ptr<const Node> node_;
+};
+
+enum class Operator : uint8_t { kAdd, kSub, kMul, kDiv, kMod, kLess, kAnd };
+
+struct Integer {
+  int64_t value;
+};
+struct Real {
+  float value;
+};
+struct Variable {
+  int id;
+};
+struct Binary {
+  Operator op;
+  Expr a, b;
+};
+// Evaluates only the side that it takes.
+struct Choice {
+  Expr condition, if_true, if_false;
+};
+// A scalar, converted to the expression's element type, in every lane.
+struct Broadcast {
+  Expr scalar;
+};
+// Picks lanes from a followed by b.
+struct Shuffle {
+  Expr a, b;
+  std::vector<int> lanes;
+};
+struct Read {
+  Expr address;
+};
+// The expression's type says which vectors the instruction works on, even if it has no result.
+struct Call {
+  Instruction instruction;
+  std::vector<Expr> arguments;
+};
+
+struct Node {
+  std::variant<Integer, Real, Variable, Binary, Choice, Broadcast, Shuffle, Read, Call> kind;
+};
+
+// A pointer plus an index counts in elements. Indices that are divided must not be negative.
+Expr operator+(const Expr& a, const Expr& b);
+Expr operator-(const Expr& a, const Expr& b);
+Expr operator*(const Expr& a, const Expr& b);
+Expr operator/(const Expr& a, const Expr& b);
+Expr operator%(const Expr& a, const Expr& b);
+Expr operator<(const Expr& a, const Expr& b);
+Expr And(const Expr& a, const Expr& b);
+Expr Select(const Expr& condition, const Expr& if_true, const Expr& if_false);
+// On vectors, these give `b` if either is NaN.
+Expr Min(const Expr& a, const Expr& b);
+Expr Max(const Expr& a, const Expr& b);
+
+Expr Splat(const Expr& scalar, int lanes);
+Expr Constant(double value, int lanes);
+Expr MulAdd(const Expr& a, const Expr& b, const Expr& c);
+Expr Apply(Instruction instruction, std::vector<Expr> arguments);
+// The lanes of the low or high halves of a and b, alternating.
+Expr Interleave(const Expr& a, const Expr& b, bool high);
+
+// Which elements a vector access touches: the first `count` lanes, `stride` elements apart.
+struct Access {
+  int lanes;
+  Expr count = lanes;
+  int64_t stride = 1;
+
+  bool whole() const { return count.constant().value_or(0) >= lanes; }
+};
+
+// Lanes past the count are zero, except with stride 0, where every lane is the one element.
+Expr Load(const Expr& address, const Access& access);
+
+struct Statement;
+using Block = std::vector<Statement>;
+
+struct Declare {
+  Expr variable, value;
+};
+struct Assign {
+  Expr variable, value;
+};
+struct Write {
+  Expr address, value;
+};
+struct Perform {
+  Expr call;
+};
+// A hint, so any address will do.
+struct Prefetch {
+  Expr address;
+  int cache_level;
+};
+struct Loop {
+  Expr variable, begin, end;
+  Block body;
+};
+struct Branch {
+  Expr condition;
+  Block if_true, if_false;
+};
+
+struct Statement {
+  std::variant<Declare, Assign, Write, Perform, Prefetch, Loop, Branch> kind;
+};
+
+// One part of a phase. Variable 0 is the part's number, and the next ones are the pointers in
+// `arguments`, followed by the thread's scratch.
+struct Function {
+  std::vector<Type> arguments;
+  Block body;
+};
+
+}  // namespace hone::ir

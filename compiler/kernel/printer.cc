@@ -1,0 +1,218 @@
+#include "compiler/kernel/printer.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_replace.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "base/overloaded.h"
+
+namespace hone::ir {
+namespace {
+
+// In these texts, $V is the vector type, $I its integer twin, $E its element and $N its lanes.
+struct Fallback {
+  Instruction instruction;
+  const char* name;
+  const char* result;
+  const char* parameters;
+  const char* body;
+};
+
+constexpr std::array<Fallback, 9> kFallbacks = {{
+    {Instruction::kMulAdd, "muladd", "$V", "$V a, $V b, $V c", "return a * b + c;"},
+    {Instruction::kMax, "max", "$V", "$V a, $V b",
+     "$I m = a > b; return ($V)((($I)a & m) | (($I)b & ~m));"},
+    {Instruction::kMin, "min", "$V", "$V a, $V b",
+     "$I m = a < b; return ($V)((($I)a & m) | (($I)b & ~m));"},
+    {Instruction::kSqrt, "sqrt", "$V", "$V a",
+     "for (int i = 0; i < $N; ++i) a[i] = __builtin_sqrtf(a[i]);\n  return a;"},
+    {Instruction::kScaleByPower, "scale_by_power", "$V", "$V a, $V b",
+     "return a * ($V)((__builtin_convertvector(b, $I) + 127) << 23);"},
+    {Instruction::kLoadFirst, "load_first", "$V", "const $E* p, i64 n",
+     "if (n >= $N) return *(const $Vu*)p;\n"
+     "  $V a = {0};\n  for (int i = 0; i < n; ++i) a[i] = p[i];\n  return a;"},
+    {Instruction::kStoreFirst, "store_first", "void", "$E* p, i64 n, $V a",
+     "if (n >= $N) *($Vu*)p = a;\n  else for (int i = 0; i < n; ++i) p[i] = a[i];"},
+    {Instruction::kGather, "gather", "$V", "const $E* p, i64 n, i64 stride",
+     "$V a = {0};\n  for (int i = 0; i < (n < $N ? n : $N); ++i) a[i] = p[i * stride];\n"
+     "  return a;"},
+    {Instruction::kScatter, "scatter", "void", "$E* p, i64 n, i64 stride, $V a",
+     "for (int i = 0; i < (n < $N ? n : $N); ++i) p[i * stride] = a[i];"},
+}};
+
+constexpr const char* kCommonPrelude = R"(typedef __INT64_TYPE__ i64;
+typedef __INT32_TYPE__ i32;
+typedef float f32;
+#define INLINE static inline __attribute__((always_inline))
+#ifdef __clang__
+#define SHUFFLE(mask, a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#else
+#define SHUFFLE(mask, a, b, ...) __builtin_shuffle(a, b, (mask){__VA_ARGS__})
+#endif
+)";
+
+const Fallback& FallbackFor(Instruction instruction) {
+  return *std::ranges::find(kFallbacks, instruction, &Fallback::instruction);
+}
+
+std::string TypeName(const Type& type) {
+  if (type == kCondition) return "int";
+  return fmt::format("{}{}{}{}", Name(type.dtype)[0], 8 * SizeOf(type.dtype),
+                     type.lanes > 1 ? fmt::format("x{}", type.lanes) : "", type.pointer ? "*" : "");
+}
+
+const char* Symbol(Operator op) {
+  constexpr std::array<const char*, 7> kSymbols = {"+", "-", "*", "/", "%", "<", "&&"};
+  return kSymbols.at(static_cast<size_t>(op));
+}
+
+std::string FloatLiteral(float value) {
+  if (std::isnan(value)) return "__builtin_nanf(\"\")";
+  if (std::isinf(value)) return value < 0 ? "-__builtin_inff()" : "__builtin_inff()";
+  return fmt::format("{:#.9g}f", value);
+}
+
+// Drops the parentheses around a whole expression.
+std::string Bare(const Expr& expr, std::string text) {
+  const auto& kind = expr.node().kind;
+  const bool wrapped = std::holds_alternative<Binary>(kind) || std::holds_alternative<Choice>(kind);
+  return wrapped ? text.substr(1, text.size() - 2) : std::move(text);
+}
+
+}  // namespace
+
+std::string Printer::Print(const Type& type) {
+  if (type.lanes > 1) lane_counts_.insert(type.lanes);
+  return TypeName(type);
+}
+
+std::string Printer::Dereference(const Expr& address, const Type& type) {
+  if (type.lanes == 1) return "*" + Print(address);
+  return fmt::format("*({}u*){}", Print(type), Print(address));
+}
+
+std::string Printer::Print(const Expr& expr) {
+  const Type& type = expr.type();
+  return std::visit(
+      Overloaded{[](const Integer& e) { return std::to_string(e.value); },
+                 [](const Real& e) { return FloatLiteral(e.value); },
+                 [&](const Variable& e) {
+                   return fmt::format("{}{}", type.pointer ? 'p' : (type.lanes > 1 ? 'v' : 'i'),
+                                      e.id);
+                 },
+                 [&](const Binary& e) {
+                   return fmt::format("({} {} {})", Print(e.a), Symbol(e.op), Print(e.b));
+                 },
+                 [&](const Choice& e) {
+                   return fmt::format("({} ? {} : {})", Print(e.condition), Print(e.if_true),
+                                      Print(e.if_false));
+                 },
+                 [&](const Broadcast& e) {
+                   return fmt::format("splat_{}({})", Print(type), Bare(e.scalar, Print(e.scalar)));
+                 },
+                 [&](const Shuffle& e) {
+                   return fmt::format("SHUFFLE(i32x{}, {}, {}, {})", type.lanes, Print(e.a),
+                                      Print(e.b), fmt::join(e.lanes, ", "));
+                 },
+                 [&](const Read& e) { return Dereference(e.address, type); },
+                 [&](const Call& e) {
+                   instructions_.emplace(e.instruction, type);
+                   std::vector<std::string> arguments;
+                   arguments.reserve(e.arguments.size());
+                   for (const Expr& each : e.arguments)
+                     arguments.push_back(Bare(each, Print(each)));
+                   return fmt::format("{}_{}({})", FallbackFor(e.instruction).name, Print(type),
+                                      fmt::join(arguments, ", "));
+                 }},
+      expr.node().kind);
+}
+
+void Printer::Print(const Block& block, int depth, std::string& out) {
+  const auto line = [&](const std::string& text) {
+    out.append(static_cast<size_t>(depth) * 2, ' ').append(text).push_back('\n');
+  };
+  const auto bare = [&](const Expr& expr) { return Bare(expr, Print(expr)); };
+  const Overloaded print = {
+      [&](const Declare& s) {
+        line(
+            fmt::format("{} {} = {};", Print(s.variable.type()), Print(s.variable), bare(s.value)));
+      },
+      [&](const Assign& s) { line(fmt::format("{} = {};", Print(s.variable), bare(s.value))); },
+      [&](const Write& s) {
+        line(fmt::format("{} = {};", Dereference(s.address, s.value.type()), bare(s.value)));
+      },
+      [&](const Perform& s) { line(Print(s.call) + ";"); },
+      [&](const Prefetch& s) {
+        line(fmt::format("__builtin_prefetch({}, 0, {});", bare(s.address), 4 - s.cache_level));
+      },
+      [&](const Loop& s) {
+        line(fmt::format("for (i64 {0} = {1}; {0} < {2}; ++{0}) {{", Print(s.variable),
+                         bare(s.begin), Print(s.end)));
+        Print(s.body, depth + 1, out);
+        line("}");
+      },
+      [&](const Branch& s) {
+        line(fmt::format("if ({}) {{", bare(s.condition)));
+        Print(s.if_true, depth + 1, out);
+        if (!s.if_false.empty()) line("} else {");
+        Print(s.if_false, depth + 1, out);
+        line("}");
+      }};
+  for (const Statement& statement : block) std::visit(print, statement.kind);
+}
+
+std::string Printer::Print(const Function& function) {
+  std::string out = "(void* const* arguments, i64 i0, void* scratch) {\n";
+  for (size_t index = 0; index < function.arguments.size(); ++index) {
+    out += fmt::format("  {} p{} = arguments[{}];\n", Print(function.arguments[index]), index + 1,
+                       index);
+  }
+  out += fmt::format("  f32* p{} = scratch;\n", function.arguments.size() + 1);
+  Print(function.body, 1, out);
+  return out + "}\n";
+}
+
+std::string Printer::Prelude() const {
+  std::string out = kCommonPrelude;
+  for (const int lanes : lane_counts_) {
+    out += fmt::format(
+        "typedef f32 f32x{0} __attribute__((vector_size({1})));\n"
+        "typedef f32 f32x{0}u __attribute__((vector_size({1}), aligned(4)));\n"
+        "typedef i32 i32x{0} __attribute__((vector_size({1})));\n"
+        "INLINE f32x{0} splat_f32x{0}(f32 x) {{ return (f32x{0}){{{2}}}; }}\n",
+        lanes, 4 * lanes, fmt::join(std::string(lanes, 'x'), ", "));
+  }
+  for (const auto& [instruction, type] : instructions_) {
+    const Fallback& fallback = FallbackFor(instruction);
+    const char* body = fallback.body;
+    for (const Spelling& spelling : isa_->spellings) {
+      if (spelling.instruction == instruction && spelling.dtype == type.dtype &&
+          type.lanes * SizeOf(type.dtype) == isa_->vector_bytes) {
+        body = spelling.body;
+      }
+    }
+    out += absl::StrReplaceAll(fmt::format("INLINE {} {}_$V({}) {{\n  {}\n}}\n", fallback.result,
+                                           fallback.name, fallback.parameters, body),
+                               {{"$V", TypeName(type)},
+                                {"$I", TypeName({DType::kInt32, type.lanes})},
+                                {"$E", TypeName({type.dtype})},
+                                {"$N", std::to_string(type.lanes)}});
+  }
+  return out;
+}
+
+std::string StringLiteral(const std::string& text) {
+  std::string out = "\"";
+  for (const char c : text) {
+    const auto byte = static_cast<unsigned char>(c);
+    // '?' could begin a trigraph.
+    const bool plain = absl::ascii_isprint(byte) && c != '"' && c != '\\' && c != '?';
+    out += plain ? std::string(1, c) : fmt::format("\\{:03o}", byte);
+  }
+  return out + '"';
+}
+
+}  // namespace hone::ir

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "compiler/module/link.h"
+#include "compiler/module/toolchain.h"
+
+namespace hone {
+
+inline constexpr const char* kVersion = "0.1.0";
+
+struct CompiledModule {
+  Path library;  // In the toolchain's folder.
+  std::vector<SourceFile> sources;
+  int kernels;
+  int64_t weight_bytes;
+  int64_t arena_bytes;
+};
+
+// Refuses a name that cannot prefix C symbols.
+Status CheckModuleName(const std::string& name);
+
+// Builds a shared library with the program's weights in it. `host` builds the packer, which runs
+// here, and `toolchain` builds the module; they may be the same.
+StatusOr<CompiledModule> CompileModule(Program program, const Schedules& schedules,
+                                       const Setting& setting, const std::string& name,
+                                       Toolchain& host, Toolchain& toolchain,
+                                       const Deadline& deadline);
+
+// The header that declares a module's entry, beside hone_module.h.
+std::string ModuleHeader(const std::string& name);
+
+}  // namespace hone

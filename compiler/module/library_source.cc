@@ -1,0 +1,138 @@
+#include "compiler/module/library_source.h"
+
+#include <algorithm>
+
+#include "base/numbers.h"
+
+namespace hone {
+namespace {
+
+using ir::StringLiteral;
+
+// C has no empty arrays, so every table ends with a spare entry.
+std::string Table(const char* type, const std::string& name, const std::vector<std::string>& rows) {
+  std::string text = fmt::format("static const {} {}[] = {{\n", type, name);
+  for (const std::string& row : rows) text += fmt::format("    {{{}}},\n", row);
+  return text + "    {0}};\n";
+}
+
+std::string PortTable(const std::string& name, const std::vector<Port>& ports) {
+  std::vector<std::string> rows;
+  rows.reserve(ports.size());
+  for (const Port& port : ports) {
+    const Shape& shape = port.type.shape;
+    rows.push_back(fmt::format("{}, {}, {{0, {}, HONE_DEVICE_CPU, {}, {{{}}}}}",
+                               StringLiteral(port.name), port.type.bytes(),
+                               static_cast<int>(port.type.dtype), shape.size(),
+                               fmt::join(shape.empty() ? Shape{0} : shape, ", ")));
+  }
+  return Table("hone_port", name, rows);
+}
+
+// In a section of its own at the end of the library, so that code reaches all else at any size.
+std::string EmbeddedBlob(const std::string& name) {
+  return fmt::format(R"(__asm__(".section .lrodata, \"a\"\n.balign 4096\n{0}_weights:\n"
+        ".incbin \"{1}\"\n.previous");
+extern const char {0}_weights[] __attribute__((visibility("hidden")));
+)",
+                     name, LibrarySource::kBlobFile);
+}
+
+}  // namespace
+
+std::vector<std::string> KernelFlags(const InstructionSet& isa) {
+  std::vector<std::string> flags = {"-O2", "-fno-tree-vectorize"};
+  flags.insert(flags.end(), isa.compiler_flags.begin(), isa.compiler_flags.end());
+  return flags;
+}
+
+const std::string& LibrarySource::Symbol(const Phase& phase) {
+  const std::string name = fmt::format("{}_{}_{}", first_module_, phase.name, symbols_.size());
+  return symbols_.try_emplace(printer_.Print(phase.function), name).first->second;
+}
+
+void LibrarySource::AddModule(const std::string& name, const Executable& executable) {
+  if (first_module_.empty()) first_module_ = name;
+  std::vector<std::string> kernels;
+  std::vector<std::string> phases;
+  std::vector<std::string> arguments;
+  std::map<const Phase*, std::string> printed;
+  int64_t scratch_bytes = 0;
+  for (const KernelCall& call : executable.calls) {
+    for (const Phase& phase : call.kernel->phases) {
+      std::string& symbol = printed[&phase];
+      if (symbol.empty()) symbol = Symbol(phase);
+      phases.push_back(
+          fmt::format("{}, {}, {}, {}", symbol, phase.parts, arguments.size(), kernels.size()));
+    }
+    for (const Address& address : call.arguments) {
+      arguments.push_back(fmt::format("{}, {}", address.space, address.offset));
+    }
+    kernels.push_back(fmt::format("{}, {}, {}, {:.1f}", StringLiteral(call.name),
+                                  StringLiteral(call.workload), StringLiteral(call.schedule),
+                                  call.flops));
+    scratch_bytes = std::max(scratch_bytes, call.kernel->scratch_bytes);
+  }
+  // A page apart, so that one core's prefetcher does not take another's lines.
+  constexpr int64_t kPageBytes = 4096;
+  const bool embedded = executable.weight_bytes > 0;
+  descriptors_ += fmt::format(
+      R"(
+{blob}{inputs}{outputs}{kernels}{phases}{arguments}static const hone_program {name}_program = {{
+    {phase_count}, {argument_count}, {name}_phases, {name}_arguments, {weights}, {weight_bytes}, {arena_bytes}, {scratch_bytes}}};
+static const hone_module {name}_descriptor = {{
+    HONE_ABI_VERSION, {threads}, "{name}", "{target}", "{features}", {built_with},
+    {input_count}, {output_count}, {kernel_count}, {name}_inputs, {name}_outputs, {name}_kernels,
+    hone_create, hone_run, hone_profile, hone_destroy, hone_workspace_bytes, hone_context_threads,
+    &{name}_program}};
+EXPORT const hone_module* {name}_module(void) {{ return &{name}_descriptor; }}
+)",
+      fmt::arg("name", name), fmt::arg("blob", embedded ? EmbeddedBlob(name) : ""),
+      fmt::arg("inputs", PortTable(name + "_inputs", executable.inputs)),
+      fmt::arg("outputs", PortTable(name + "_outputs", executable.outputs)),
+      fmt::arg("kernels", Table("hone_kernel_info", name + "_kernels", kernels)),
+      fmt::arg("phases", Table("hone_program_phase", name + "_phases", phases)),
+      fmt::arg("arguments", Table("hone_argument", name + "_arguments", arguments)),
+      fmt::arg("phase_count", phases.size()), fmt::arg("argument_count", arguments.size()),
+      fmt::arg("weights", embedded ? name + "_weights" : "0"),
+      fmt::arg("weight_bytes", executable.weight_bytes),
+      fmt::arg("arena_bytes", RoundUp(executable.arena_bytes, kPageBytes)),
+      fmt::arg("scratch_bytes", RoundUp(scratch_bytes, kPageBytes)), fmt::arg("threads", threads_),
+      fmt::arg("target", isa_.name), fmt::arg("features", fmt::join(isa_.cpu_features, " ")),
+      fmt::arg("built_with", StringLiteral(built_with_)),
+      fmt::arg("input_count", executable.inputs.size()),
+      fmt::arg("output_count", executable.outputs.size()),
+      fmt::arg("kernel_count", kernels.size()));
+}
+
+std::vector<SourceFile> LibrarySource::Files(int kernel_files) const {
+  std::vector<std::string> functions;
+  std::string declarations;
+  for (const auto& [text, symbol] : symbols_) {
+    functions.push_back(fmt::format("\nvoid {}{}", symbol, text));
+    declarations += fmt::format("void {}(void* const*, int64_t, void*);\n", symbol);
+  }
+  std::ranges::stable_sort(functions, std::greater(), &std::string::size);
+
+  std::vector<SourceFile> files;
+  for (int index = 0; index < std::min<int64_t>(kernel_files, std::ssize(functions)); ++index) {
+    files.push_back({fmt::format("kernels_{}.c", index), printer_.Prelude(), KernelFlags(isa_)});
+  }
+  for (const std::string& function : functions) {
+    std::ranges::min_element(files, std::less(), [](const SourceFile& file) {
+      return file.text.size();
+    })->text += function;
+  }
+  files.push_back(
+      {"module.c", fmt::format(R"(#include "runtime/program.h"
+
+#define EXPORT __attribute__((visibility("default")))
+
+{}{}
+EXPORT const hone_module* {}(void) {{ return &{}_descriptor; }}
+)",
+                               declarations, descriptors_, kFirstModuleSymbol, first_module_)});
+  return files;
+}
+
+}  // namespace hone

@@ -1,0 +1,191 @@
+#include "compiler/module/link.h"
+
+#include <algorithm>
+
+#include "base/numbers.h"
+#include "compiler/module/memory_plan.h"
+#include "runtime/program.h"
+
+namespace hone {
+namespace {
+
+TensorType FloatsOf(int64_t bytes) { return {DType::kFloat32, {bytes / SizeOf(DType::kFloat32)}}; }
+
+class Linker {
+ public:
+  Linker(const Program& program, const Schedules& schedules, const Setting& setting,
+         BlobSource source)
+      : program_(program),
+        schedules_(schedules),
+        setting_(setting),
+        linked_{{program.inputs, program.outputs}, {}},
+        lifetimes_(program.buffers.size()) {
+    if (source == BlobSource::kLastInput) {
+      blob_space_ = static_cast<int>(program.inputs.size());
+      linked_.model.inputs.push_back({"weights", {}});
+    }
+    int space = 0;
+    for (const auto* ports : {&linked_.model.inputs, &linked_.model.outputs}) {
+      for (const Port& port : *ports) {
+        if (space != blob_space_) homes_[port.buffer] = {space, 0};
+        ++space;
+      }
+    }
+    for (int buffer = 0; buffer < std::ssize(program.buffers); ++buffer) {
+      if (program.buffers[buffer].kind != Buffer::Kind::kConstant) continue;
+      packer_spaces_[buffer] = static_cast<int>(linked_.packer.inputs.size());
+      linked_.packer.inputs.push_back(
+          {"constant", FloatsOf(program.buffers[buffer].bytes), buffer});
+    }
+  }
+
+  StatusOr<Linked> Run() && {
+    for (; position_ < std::ssize(program_.steps); ++position_) {
+      const Step& step = program_.steps[position_];
+      HONE_RETURN_IF_ERROR(Annotate(AddStep(step), fmt::format("layer '{}'", step.name)));
+    }
+    const MemoryPlan plan = PlanMemory(lifetimes_);
+    for (KernelCall& call : linked_.model.calls) {
+      for (Address& address : call.arguments) {
+        if (address.space > kFirstLifetime) continue;
+        address = {HONE_SPACE_ARENA, plan.offsets[kFirstLifetime - address.space] + address.offset};
+      }
+    }
+    linked_.model.arena_bytes = plan.bytes;
+    const TensorType blob = FloatsOf(std::max(blob_bytes_, kCacheLineBytes));
+    linked_.packer.outputs = {{"weights", blob}};
+    if (blob_space_ == HONE_SPACE_WEIGHTS) {
+      linked_.model.weight_bytes = blob.bytes();
+    } else {
+      linked_.model.inputs.back().type = blob;
+    }
+    return std::move(linked_);
+  }
+
+ private:
+  // Until memory is planned, the spaces from this one down stand for entries of `lifetimes_`.
+  static constexpr int kFirstLifetime = -16;
+  static constexpr Address kUnused = {HONE_SPACE_ARENA, 0};
+
+  struct Generated {
+    std::string schedule;
+    std::shared_ptr<const Kernel> kernel;
+    std::shared_ptr<const Kernel> packer;
+    int64_t packed_bytes;
+  };
+
+  StatusOr<Generated> Implement(const Workload& workload) {
+    const std::string key = WorkloadKey(workload);
+    auto& known = generated_[key];
+    for (const auto& [other, generated] : known) {
+      if (other == workload) return generated;
+    }
+    const auto chosen = schedules_.find(key);
+    const Schedule schedule =
+        chosen != schedules_.end() ? chosen->second : DefaultSchedule(workload, setting_);
+    HONE_ASSIGN_OR_RETURN(Implementation made, Generate(workload, setting_, schedule));
+    return known
+        .emplace_back(
+            workload,
+            Generated{ToString(schedule), std::make_shared<Kernel>(std::move(made.kernel)),
+                      std::make_shared<Kernel>(std::move(made.packer)), made.packed_bytes})
+        .second;
+  }
+
+  Address Temporary(int64_t bytes) {
+    lifetimes_.push_back({bytes, position_, position_});
+    return {kFirstLifetime - static_cast<int>(lifetimes_.size() - 1), 0};
+  }
+
+  // Has the packer run `kernel` on a constant, into the next `bytes` of the blob.
+  Address AddToBlob(std::shared_ptr<const Kernel> kernel, const Location& from, int64_t bytes) {
+    const int64_t offset =
+        std::exchange(blob_bytes_, blob_bytes_ + RoundUp(bytes, kCacheLineBytes));
+    const auto output = static_cast<int>(linked_.packer.inputs.size());
+    linked_.packer.calls.push_back(
+        {"",
+         "",
+         "",
+         0,
+         std::move(kernel),
+         {{packer_spaces_.at(from.buffer), from.offset}, {output, offset}, kUnused},
+         position_});
+    return {blob_space_, offset};
+  }
+
+  StatusOr<Address> Resolve(const Location& location) {
+    const Buffer& buffer = program_.buffers[location.buffer];
+    if (buffer.kind == Buffer::Kind::kWorkspace) {
+      Lifetime& life = lifetimes_[location.buffer];
+      life = {buffer.bytes, life.last < 0 ? position_ : life.first, position_};
+      return Address{kFirstLifetime - location.buffer, location.offset};
+    }
+    if (!homes_.contains(location.buffer)) {
+      const Operand whole = Operand::Dense(FloatsOf(buffer.bytes).shape);
+      HONE_ASSIGN_OR_RETURN(const Generated copy, Implement(Workload::Copy(whole, whole)));
+      homes_[location.buffer] = AddToBlob(copy.kernel, {location.buffer}, buffer.bytes);
+    }
+    const Address& home = homes_[location.buffer];
+    return Address{home.space, home.offset + location.offset};
+  }
+
+  // Constants are packed once, at compile time. Other weights are packed in every run.
+  StatusOr<Address> PackWeights(const Step& step, const Generated& generated) {
+    const Location& weights = step.inputs[step.workload.stage().weights];
+    if (packer_spaces_.contains(weights.buffer)) {
+      const auto [entry, added] =
+          packed_.try_emplace({generated.packer.get(), weights.buffer, weights.offset});
+      if (added) entry->second = AddToBlob(generated.packer, weights, generated.packed_bytes);
+      return entry->second;
+    }
+    HONE_ASSIGN_OR_RETURN(const Address from, Resolve(weights));
+    const Address to = Temporary(generated.packed_bytes);
+    linked_.model.calls.push_back({step.name + " (weights)",
+                                   "pack",
+                                   "",
+                                   0,
+                                   generated.packer,
+                                   {from, to, kUnused},
+                                   position_});
+    return to;
+  }
+
+  Status AddStep(const Step& step) {
+    const Workload& workload = step.workload;
+    HONE_ASSIGN_OR_RETURN(const Generated generated, Implement(workload));
+    std::vector<Address> arguments;
+    for (int index = 0; index < std::ssize(step.inputs); ++index) {
+      HONE_ASSIGN_OR_RETURN(arguments.emplace_back(), index == workload.stage().weights
+                                                          ? PackWeights(step, generated)
+                                                          : Resolve(step.inputs[index]));
+    }
+    HONE_ASSIGN_OR_RETURN(arguments.emplace_back(), Resolve(step.output));
+    arguments.push_back(Temporary(generated.kernel->shared_bytes));
+    linked_.model.calls.push_back({step.name, Describe(workload), generated.schedule,
+                                   workload.flops(), generated.kernel, std::move(arguments),
+                                   position_});
+    return OkStatus();
+  }
+
+  const Program& program_;
+  const Schedules& schedules_;
+  const Setting& setting_;
+  Linked linked_;
+  int position_ = 0;
+  int blob_space_ = HONE_SPACE_WEIGHTS;
+  int64_t blob_bytes_ = 0;
+  std::vector<Lifetime> lifetimes_;  // The program's buffers, then temporaries.
+  std::map<int, Address> homes_;     // Of the buffers that are not in the arena.
+  std::map<int, int> packer_spaces_;
+  std::map<std::tuple<const Kernel*, int, int64_t>, Address> packed_;
+  std::map<std::string, std::vector<std::pair<Workload, Generated>>> generated_;
+};
+
+}  // namespace
+
+StatusOr<Linked> Link(const Program& program, const Schedules& schedules, const Setting& setting,
+                      BlobSource source) {
+  return Linker(program, schedules, setting, source).Run();
+}
+
+}  // namespace hone

@@ -1,0 +1,60 @@
+// Joins a program and its schedules into kernels with fixed addresses.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "compiler/program/program.h"
+#include "compiler/templates/templates.h"
+
+namespace hone {
+
+// As hone_argument in runtime/program.h.
+struct Address {
+  int space;
+  int64_t offset;
+};
+
+struct KernelCall {
+  std::string name;
+  std::string workload;
+  std::string schedule;
+  double flops;
+  std::shared_ptr<const Kernel> kernel;
+  std::vector<Address> arguments;
+  int step;  // The program's step that it serves.
+};
+
+// What one module descriptor describes.
+struct Executable {
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
+  std::vector<KernelCall> calls = {};
+  int64_t arena_bytes = 0;
+  int64_t weight_bytes = 0;  // Of the embedded blob, if it has one.
+};
+
+struct Linked {
+  Executable model;
+  // Makes the model's weight blob, its one output. It has an input for each constant buffer of the
+  // program, in order.
+  Executable packer;
+
+  int64_t blob_bytes() const { return packer.outputs[0].type.bytes(); }
+};
+
+enum class BlobSource : uint8_t {
+  kEmbedded,
+  // For measuring: each run may then get a different, cold copy.
+  kLastInput,
+};
+
+// Schedules by WorkloadKey. Steps that have none get their default.
+using Schedules = std::map<std::string, Schedule>;
+
+StatusOr<Linked> Link(const Program& program, const Schedules& schedules, const Setting& setting,
+                      BlobSource source);
+
+}  // namespace hone

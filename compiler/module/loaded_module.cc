@@ -1,0 +1,103 @@
+#include "compiler/module/loaded_module.h"
+
+#include <dlfcn.h>
+#include <elf.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "compiler/module/library_source.h"
+
+namespace hone {
+namespace {
+
+// The loader maps a file without looking at its length, so a truncated one would crash later.
+Status CheckWhole(const Descriptor& file) {
+  Elf64_Ehdr header{};
+  if (pread(file.get(), &header, sizeof header, 0) != sizeof header ||
+      std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0) {
+    return BadInput("not a module that `hone compile` wrote");
+  }
+  const auto size = static_cast<uint64_t>(lseek(file.get(), 0, SEEK_END));
+  if (header.e_shoff > size ||
+      uint64_t{header.e_shnum} * header.e_shentsize > size - header.e_shoff) {
+    return BadInput("the module is truncated");
+  }
+  return OkStatus();
+}
+
+hone_tensor TensorAt(const TensorType& type, const char* data) {
+  hone_tensor tensor = {const_cast<char*>(data),
+                        static_cast<int32_t>(type.dtype),
+                        HONE_DEVICE_CPU,
+                        static_cast<int32_t>(type.shape.size()),
+                        {}};
+  std::ranges::copy(type.shape, tensor.shape);
+  return tensor;
+}
+
+}  // namespace
+
+TensorType TypeOf(const hone_tensor& tensor) {
+  return {static_cast<DType>(tensor.dtype), Shape(tensor.shape, tensor.shape + tensor.rank)};
+}
+
+StatusOr<std::unique_ptr<LoadedModule>> LoadedModule::Load(Descriptor file, int threads) {
+  HONE_RETURN_IF_ERROR(CheckWhole(file));
+  std::unique_ptr<LoadedModule> loaded(new LoadedModule(std::move(file)));
+  loaded->library_ = dlopen(PathOf(loaded->file_).c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (loaded->library_ == nullptr) return BadInput("cannot load it: {}", dlerror());
+  void* entry = dlsym(loaded->library_, LibrarySource::kFirstModuleSymbol);
+  if (entry == nullptr) return BadInput("a library, but not one that `hone compile` wrote");
+  const hone_module* module = loaded->module_ = reinterpret_cast<const hone_module* (*)()>(entry)();
+  if (module->abi_version != HONE_ABI_VERSION) {
+    return BadInput("it has module ABI {}, and this hone knows {}; upgrade hone",
+                    module->abi_version, HONE_ABI_VERSION);
+  }
+  const hone_options options = {sizeof options, threads, nullptr};
+  hone_error error;
+  if (module->create(module, &options, &loaded->context_, &error) != HONE_OK) {
+    return Failure("{}", error.message);
+  }
+  return loaded;
+}
+
+LoadedModule::~LoadedModule() {
+  if (context_ != nullptr) module_->destroy(context_);
+  if (library_ != nullptr) dlclose(library_);
+}
+
+void LoadedModule::Bind(std::vector<Tensor> inputs) {
+  HONE_CHECK(std::ssize(inputs) == module_->input_count);
+  inputs_ = std::move(inputs);
+  input_tensors_.clear();
+  for (const Tensor& input : inputs_)
+    input_tensors_.push_back(TensorAt(input.type(), input.bytes().data()));
+  outputs_.assign(module_->output_count, {});
+  output_tensors_.clear();
+  for (const hone_port& port : outputs()) {
+    std::string& bytes = outputs_[output_tensors_.size()];
+    bytes.resize(port.bytes);
+    output_tensors_.push_back(TensorAt(TypeOf(port.tensor), bytes.data()));
+  }
+}
+
+Status LoadedModule::Run(double* kernel_seconds) {
+  hone_error error;
+  const int status = module_->profile(context_, input_tensors_.data(), output_tensors_.data(),
+                                      kernel_seconds, &error);
+  return status == HONE_OK ? OkStatus() : BadInput("{}", error.message);
+}
+
+std::vector<Tensor> LoadedModule::TakeOutputs() {
+  std::vector<Tensor> tensors;
+  tensors.reserve(outputs_.size());
+  for (size_t index = 0; index < outputs_.size(); ++index) {
+    tensors.emplace_back(TypeOf(output_tensors_[index]), std::move(outputs_[index]));
+  }
+  outputs_.clear();
+  output_tensors_.clear();
+  return tensors;
+}
+
+}  // namespace hone

@@ -1,0 +1,262 @@
+#include "compiler/onnx/import.h"
+
+#include <absl/container/flat_hash_map.h>
+#include <onnx/onnx-ml.pb.h>
+
+#include <algorithm>
+
+#include "compiler/onnx/tensor_proto.h"
+#include "compiler/ops/node_importer.h"
+
+namespace hone {
+namespace {
+
+// Where a name stands for an output that its operator does not give, such as MaxPool's indices.
+constexpr ValueId kUnsupportedOutput = -2;
+
+bool IsStandardDomain(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
+
+Status CheckOperators(const onnx::GraphProto& graph) {
+  std::map<std::string, int> missing;
+  for (const onnx::NodeProto& node : graph.node()) {
+    if (!IsStandardDomain(node.domain())) {
+      ++missing[node.domain() + "." + node.op_type()];
+    } else if (FindOperator(node.op_type()) == nullptr) {
+      ++missing[node.op_type()];
+    }
+  }
+  if (missing.empty()) return OkStatus();
+  std::vector<std::string> names;
+  names.reserve(missing.size());
+  for (const auto& [name, count] : missing) {
+    names.push_back(count == 1 ? name : fmt::format("{} ({} nodes)", name, count));
+  }
+  return BadInput("unsupported operators: {}", fmt::join(names, ", "));
+}
+
+StatusOr<int> StandardOpset(const onnx::ModelProto& model) {
+  for (const onnx::OperatorSetIdProto& opset : model.opset_import()) {
+    if (!IsStandardDomain(opset.domain())) continue;
+    if (opset.version() < 1 || opset.version() > INT16_MAX) {
+      return BadInput("opset {} does not exist", opset.version());
+    }
+    return static_cast<int>(opset.version());
+  }
+  return BadInput("it names no ONNX opset; the file may be truncated");
+}
+
+class Importer {
+ public:
+  Importer(Path folder, int opset) : folder_(std::move(folder)), opset_(opset) {}
+
+  StatusOr<Model> Run(onnx::GraphProto& proto, const InputShapes& shapes) && {
+    if (proto.sparse_initializer_size() > 0) return BadInput("sparse weights are not supported");
+    for (onnx::TensorProto& initializer : *proto.mutable_initializer()) {
+      const std::string name = initializer.name();
+      const StatusOr<Tensor> tensor = TakeTensor(initializer, folder_);
+      HONE_RETURN_IF_ERROR(Annotate(tensor.status(), fmt::format("tensor '{}'", name)));
+      HONE_RETURN_IF_ERROR(Define(name, model_.graph.AddConstant(name, *tensor)));
+    }
+    HONE_RETURN_IF_ERROR(AddInputs(proto, shapes));
+    for (onnx::NodeProto& node : *proto.mutable_node()) {
+      const std::string name =
+          node.name().empty() && node.output_size() > 0 ? node.output(0) : node.name();
+      HONE_RETURN_IF_ERROR(
+          Annotate(AddNode(node, name), fmt::format("{} node '{}'", node.op_type(), name)));
+    }
+    if (proto.output_size() == 0) return BadInput("the model has no outputs");
+    for (const onnx::ValueInfoProto& output : proto.output()) {
+      HONE_ASSIGN_OR_RETURN(const ValueId value, Find(output.name()));
+      const TensorType& type = model_.graph.values[value].type;
+      if (type.dtype != DType::kFloat32) {
+        return BadInput("output '{}' is {}, and only float32 is supported", output.name(),
+                        Name(type.dtype));
+      }
+      model_.graph.outputs.push_back({output.name(), value});
+    }
+    return std::move(model_);
+  }
+
+ private:
+  Status Define(const std::string& name, ValueId value) {
+    if (!values_.emplace(name, value).second) return BadInput("tensor '{}' is defined twice", name);
+    return OkStatus();
+  }
+
+  StatusOr<ValueId> Find(const std::string& name) const {
+    const auto found = values_.find(name);
+    if (found == values_.end()) {
+      return BadInput("tensor '{}' is not an input, a weight or the output of an earlier node",
+                      name);
+    }
+    if (found->second == kUnsupportedOutput) {
+      return BadInput("tensor '{}' is a further output of its node, which is not supported", name);
+    }
+    const TensorType& type = model_.graph.values[found->second].type;
+    if (type.dtype == DType::kFloat32 && ElementCount(type.shape) == 0) {
+      return BadInput("tensor '{}' of shape {} is empty, which is not supported", name,
+                      ToString(type.shape));
+    }
+    return found->second;
+  }
+
+  StatusOr<Shape> InputShape(const onnx::ValueInfoProto& input, const InputShapes& shapes) {
+    const onnx::TypeProto::Tensor& type = input.type().tensor_type();
+    Shape declared;
+    std::vector<std::string> words;
+    for (const auto& dimension : type.shape().dim()) {
+      const bool open = dimension.dim_value() <= 0;
+      declared.push_back(open ? 0 : dimension.dim_value());
+      words.push_back(open ? (dimension.dim_param().empty() ? "?" : dimension.dim_param())
+                           : std::to_string(dimension.dim_value()));
+    }
+    const std::string spelled = fmt::format("[{}]", fmt::join(words, ","));
+
+    if (const auto given = shapes.find(input.name()); given != shapes.end()) {
+      if (!type.has_shape()) return given->second;
+      if (given->second.size() != declared.size()) {
+        return BadInput("--input-shapes gives {}, but the model declares {}",
+                        ToString(given->second), spelled);
+      }
+      if (!std::ranges::equal(declared, given->second, [](int64_t own, int64_t other) {
+            return own == 0 || own == other;
+          })) {
+        model_.notices.push_back(fmt::format("input '{}' is declared as {}; using {}", input.name(),
+                                             spelled, ToString(given->second)));
+      }
+      return given->second;
+    }
+    const bool open_batch = !declared.empty() && declared[0] == 0;
+    if (open_batch) declared[0] = 1;
+    if (!type.has_shape() || std::ranges::count(declared, 0) > 0) {
+      if (open_batch) words[0] = "1";
+      return BadInput("its shape is open; add --input-shapes \"{}:[{}]\" with numbers throughout",
+                      input.name(), fmt::join(words, ","));
+    }
+    if (open_batch) {
+      model_.notices.push_back(
+          fmt::format("input '{}' {} has an open batch size; using 1 (--input-shapes sets another)",
+                      input.name(), spelled));
+    }
+    return declared;
+  }
+
+  Status AddInput(const onnx::ValueInfoProto& input, const InputShapes& shapes) {
+    if (!input.type().has_tensor_type()) return BadInput("only tensors are supported");
+    if (const int code = input.type().tensor_type().elem_type(); code != onnx::TensorProto::FLOAT) {
+      return BadInput("it is {}, and only float32 is supported", OnnxTypeName(code));
+    }
+    HONE_ASSIGN_OR_RETURN(const Shape shape, InputShape(input, shapes));
+    HONE_RETURN_IF_ERROR(CheckShape(shape));
+    model_.graph.inputs.push_back(model_.graph.AddValue({input.name(), {DType::kFloat32, shape}}));
+    return Define(input.name(), model_.graph.inputs.back());
+  }
+
+  Status AddInputs(const onnx::GraphProto& proto, const InputShapes& shapes) {
+    std::vector<const onnx::ValueInfoProto*> inputs;
+    std::vector<std::string> names;
+    for (const onnx::ValueInfoProto& input : proto.input()) {
+      if (values_.contains(input.name())) continue;  // Old exporters list weights as inputs.
+      inputs.push_back(&input);
+      names.push_back(input.name());
+    }
+    for (const auto& [name, shape] : shapes) {
+      if (std::ranges::find(names, name) == names.end()) {
+        return BadInput("--input-shapes names '{}', but the model's inputs are '{}'", name,
+                        fmt::join(names, "', '"));
+      }
+    }
+    for (const onnx::ValueInfoProto* input : inputs) {
+      HONE_RETURN_IF_ERROR(
+          Annotate(AddInput(*input, shapes), fmt::format("input '{}'", input->name())));
+    }
+    return OkStatus();
+  }
+
+  StatusOr<Attribute> ReadAttribute(onnx::AttributeProto& proto) const {
+    switch (proto.type()) {
+      case onnx::AttributeProto::INT:
+        return Attribute(proto.i());
+      case onnx::AttributeProto::FLOAT:
+        return Attribute(proto.f());
+      case onnx::AttributeProto::STRING:
+        return Attribute(proto.s());
+      case onnx::AttributeProto::INTS:
+        return Attribute(Shape(proto.ints().begin(), proto.ints().end()));
+      case onnx::AttributeProto::FLOATS:
+        return Attribute(std::vector<float>(proto.floats().begin(), proto.floats().end()));
+      case onnx::AttributeProto::TENSOR: {
+        HONE_ASSIGN_OR_RETURN(Tensor tensor, TakeTensor(*proto.mutable_t(), folder_));
+        return Attribute(std::move(tensor));
+      }
+      default:
+        return Attribute();
+    }
+  }
+
+  StatusOr<std::vector<ValueId>> ReadInputs(const onnx::NodeProto& proto,
+                                            const OnnxOperator& op) const {
+    std::vector<ValueId> inputs;
+    for (const std::string& name : proto.input()) {
+      if (!name.empty()) {
+        HONE_ASSIGN_OR_RETURN(inputs.emplace_back(), Find(name));
+      } else if (inputs.size() >= op.min_inputs && op.max_inputs != kAnyNumber) {
+        inputs.push_back(NodeImporter::kAbsent);
+      } else {
+        return BadInput("input {} is required", inputs.size());
+      }
+    }
+    if (inputs.size() < op.min_inputs || inputs.size() > op.max_inputs) {
+      return BadInput("the operator does not take {} inputs", inputs.size());
+    }
+    return inputs;
+  }
+
+  Status AddNode(onnx::NodeProto& proto, const std::string& name) {
+    const OnnxOperator& op = *FindOperator(proto.op_type());
+    HONE_ASSIGN_OR_RETURN(std::vector<ValueId> inputs, ReadInputs(proto, op));
+    std::map<std::string, Attribute> attributes;
+    for (onnx::AttributeProto& attribute : *proto.mutable_attribute()) {
+      HONE_ASSIGN_OR_RETURN(attributes[attribute.name()], ReadAttribute(attribute));
+    }
+    NodeImporter node(model_.graph, name, opset_, std::move(inputs), std::move(attributes));
+    HONE_ASSIGN_OR_RETURN(const ValueId output, op.import(node));
+    HONE_RETURN_IF_ERROR(node.CheckAttributesUsed());
+    for (int index = 0; index < proto.output_size(); ++index) {
+      if (proto.output(index).empty()) continue;
+      // Before opset 14, these outputs are all that marks training, which changes the first too.
+      if (index > 0 && proto.op_type() == "BatchNormalization") {
+        return BadInput("training mode is not supported; export the model for inference");
+      }
+      HONE_RETURN_IF_ERROR(Define(proto.output(index), index == 0 ? output : kUnsupportedOutput));
+    }
+    return OkStatus();
+  }
+
+  Path folder_;
+  int opset_;
+  Model model_;
+  absl::flat_hash_map<std::string, ValueId> values_;
+};
+
+StatusOr<Model> Import(const Descriptor& file, const Path& folder, const InputShapes& shapes) {
+  onnx::ModelProto proto;
+  if (!proto.ParseFromFileDescriptor(file.get())) {
+    return BadInput("not an ONNX model, or a truncated one: it does not parse");
+  }
+  if (!proto.has_graph()) return BadInput("not an ONNX model: it is empty or has no graph");
+  HONE_RETURN_IF_ERROR(CheckOperators(proto.graph()));
+  HONE_ASSIGN_OR_RETURN(const int opset, StandardOpset(proto));
+  return Importer(folder, opset).Run(*proto.mutable_graph(), shapes);
+}
+
+}  // namespace
+
+StatusOr<Model> ImportOnnx(const Path& path, const InputShapes& shapes) {
+  HONE_ASSIGN_OR_RETURN(const Descriptor file, OpenForReading(path));
+  StatusOr<Model> model = Import(file, std::filesystem::absolute(path).parent_path(), shapes);
+  HONE_RETURN_IF_ERROR(Annotate(model.status(), path.string()));
+  return model;
+}
+
+}  // namespace hone

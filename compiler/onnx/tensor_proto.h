@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+
+#include "base/file.h"
+#include "compiler/graph/tensor.h"
+
+namespace onnx {
+class TensorProto;
+}
+
+namespace hone {
+
+// ONNX's name for an element type, in lower case.
+std::string OnnxTypeName(int code);
+
+// Takes the data out of `proto`, to spare a copy. External data must lie inside `folder`.
+StatusOr<Tensor> TakeTensor(onnx::TensorProto& proto, const Path& folder);
+
+}  // namespace hone

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "compiler/graph/graph.h"
+
+namespace hone {
+
+// Drops nodes that no output needs, and frees constants that no node reads.
+void RemoveDeadCode(Graph& graph);
+
+// Replaces nodes whose inputs are all constants by their values.
+void FoldConstants(Graph& graph);
+
+// Moves a constant scale or shift of a conv's output channels into its weights and bias.
+void FoldBatchNorm(Graph& graph);
+
+// Merges elementwise nodes into each other, and into the conv or pool that feeds them.
+void FuseEpilogues(Graph& graph);
+
+// Merges an elementwise node that only convs and pools read, such as a pre-activation, into them.
+void FusePrologues(Graph& graph);
+
+using PassObserver = std::function<void(const std::string& pass, const Graph& graph)>;
+
+// Runs every pass in order. `observe` sees the graph before the first and after each.
+void Optimize(Graph& graph, const PassObserver& observe = nullptr);
+
+// Fusion stops at this many nodes in a formula, which bounds the size of a kernel.
+inline constexpr int kMaxFormulaSize = 48;
+
+// `formula`, written over the inputs of `from`, rewritten over those of `to`, which gains any that
+// it lacks.
+Formula Transplant(const Formula& formula, const Node& from, Node& to);
+
+// Removes the inputs that a Compute node no longer reads.
+void DropUnusedInputs(Node& node);
+
+}  // namespace hone

@@ -1,0 +1,23 @@
+#include <algorithm>
+
+#include "compiler/passes/passes.h"
+
+namespace hone {
+
+void RemoveDeadCode(Graph& graph) {
+  std::vector<bool> live(graph.values.size());
+  const auto needed = [&](const Node& node) {
+    return std::ranges::any_of(node.outputs, [&](ValueId value) { return live[value]; });
+  };
+  for (const Output& output : graph.outputs) live[output.value] = true;
+  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+    if (!needed(*node)) continue;
+    for (const ValueId input : node->inputs) live[input] = true;
+  }
+  std::erase_if(graph.nodes, [&](const Node& node) { return !needed(node); });
+  for (size_t value = 0; value < live.size(); ++value) {
+    if (!live[value]) graph.values[value].constant.reset();
+  }
+}
+
+}  // namespace hone

@@ -1,0 +1,72 @@
+// A model as a list of workloads over buffers: the graph after fusion and layout. Without its
+// names and data, this is what tuning sends to a server.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "compiler/graph/graph.h"
+#include "compiler/program/workload.h"
+
+namespace hone {
+
+struct Buffer {
+  // The numbers are on the wire.
+  enum class Kind : uint8_t { kWorkspace = 1, kInput = 2, kOutput = 3, kConstant = 4 };
+
+  Kind kind = Kind::kWorkspace;
+  int64_t bytes = 0;
+  std::optional<Tensor> data = std::nullopt;  // A constant's, unless it was left behind.
+};
+
+struct Location {
+  int buffer = 0;
+  int64_t offset = 0;  // In bytes.
+
+  bool operator==(const Location&) const = default;
+};
+
+struct Step {
+  std::string name;
+  Workload workload;
+  std::vector<Location> inputs;
+  Location output;
+};
+
+// A dense tensor that the caller owns.
+struct Port {
+  std::string name;
+  TensorType type;
+  int buffer = 0;
+};
+
+struct Program {
+  std::vector<Buffer> buffers;
+  std::vector<Step> steps;
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
+
+  int AddBuffer(Buffer buffer);
+  // Adds a buffer of the given kind, and its port.
+  int AddPort(Buffer::Kind kind, const std::string& name, const TensorType& type);
+  // The size of the convs' weights, before packing.
+  int64_t weight_bytes() const;
+};
+
+// Gives every value of an optimised graph a place and strides, and inserts the copies that remain.
+Program Lower(const Graph& graph);
+
+// Lets a step write its output over an input that it reads last, such as a residual.
+void OverwriteDeadInputs(Program& program);
+
+// A program of one step. Its weights are a constant without data, and each other operand is a port
+// that spans the operand's gaps too.
+Program Isolate(const Workload& workload);
+
+// Refuses a program whose steps reach outside their buffers. For those that come from a wire.
+Status CheckProgram(const Program& program);
+
+std::string ToString(const Program& program);
+
+}  // namespace hone

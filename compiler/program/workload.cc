@@ -1,0 +1,121 @@
+#include "compiler/program/workload.h"
+
+#include <algorithm>
+
+namespace hone {
+namespace {
+
+Status CheckOperand(const Operand& operand, size_t rank) {
+  HONE_RETURN_IF_ERROR(CheckShape(operand.shape));
+  if (operand.dtype != DType::kFloat32 || operand.shape.size() != rank ||
+      operand.strides.size() != rank || ElementCount(operand.shape) == 0) {
+    return BadInput("an operand has the wrong type or rank");
+  }
+  for (size_t axis = 0; axis < rank; ++axis) {
+    const int64_t stride = operand.strides[axis];
+    if (stride < 0 || stride > 2 * kMaxElements / operand.shape[axis] ||
+        (operand.shape[axis] == 1 && stride != 0)) {
+      return BadInput("an operand has strides {}", ToString(operand.strides));
+    }
+  }
+  return OkStatus();
+}
+
+Status CheckFormula(const Workload& workload, const Formula& formula, const Shape& domain) {
+  for (const int index : formula.Inputs()) {
+    if (index < 0 || index >= std::ssize(workload.inputs) ||
+        Broadcast(workload.inputs[index].shape, domain).value_or(Shape{-1}) != domain) {
+      return BadInput("input {} does not exist or does not fit {}", index, ToString(domain));
+    }
+  }
+  return OkStatus();
+}
+
+}  // namespace
+
+int64_t Operand::extent_bytes() const {
+  Shape last = shape;
+  for (int64_t& index : last) --index;
+  return (OffsetOf(last, strides) + 1) * SizeOf(dtype);
+}
+
+const Stage& Workload::stage() const {
+  HONE_CHECK(stages.size() == 1);
+  return stages[0];
+}
+
+const Conv* Workload::conv() const {
+  return stages.size() == 1 ? std::get_if<Conv>(&stages[0].anchor) : nullptr;
+}
+
+double Workload::flops() const {
+  double total = 0;
+  for (const Stage& each : stages) {
+    if (const auto* op = std::get_if<Conv>(&each.anchor)) {
+      total += 2.0 * static_cast<double>(ElementCount(OutputImage(*op))) *
+               static_cast<double>(op->group_channels() * op->height.kernel * op->width.kernel);
+    }
+  }
+  return total;
+}
+
+Status CheckWorkload(const Workload& workload) {
+  if (workload.stages.size() != 1) return BadInput("no template takes a group of stages");
+  const Stage& stage = workload.stage();
+  const Shape& output = workload.output.shape;
+  HONE_RETURN_IF_ERROR(CheckAnchor(stage.anchor));
+  HONE_RETURN_IF_ERROR(CheckOperand(workload.output, output.size()));
+  for (const Operand& input : workload.inputs) {
+    HONE_RETURN_IF_ERROR(CheckOperand(input, output.size()));
+  }
+  HONE_RETURN_IF_ERROR(CheckFormula(workload, stage.prologue, InputImage(stage.anchor)));
+  HONE_RETURN_IF_ERROR(CheckFormula(workload, stage.epilogue, output));
+  const auto is_input = [&](int index) {
+    return index >= 0 && index < std::ssize(workload.inputs);
+  };
+  const Conv* conv = workload.conv();
+  const bool weights_fit =
+      conv == nullptr
+          ? stage.weights == -1
+          : is_input(stage.weights) && workload.inputs[stage.weights].shape == conv->weight_shape();
+  const bool anchor_fits =
+      stage.elementwise() ? !stage.epilogue.Uses(Formula::Op::kResult)
+                          : output == OutputImage(stage.anchor) && !stage.prologue.Inputs().empty();
+  const bool overlap_fits =
+      workload.overwrites == -1 ||
+      (is_input(workload.overwrites) && workload.inputs[workload.overwrites] == workload.output);
+  if (!weights_fit || !anchor_fits || !overlap_fits || stage.prologue.Uses(Formula::Op::kResult)) {
+    return BadInput("the operands do not fit {}", ToString(stage));
+  }
+  return OkStatus();
+}
+
+std::string Identity(const Workload& workload) {
+  // Defaults are left out, so other types and precisions will not rename float32 records.
+  std::vector<std::string> anchors;
+  anchors.reserve(workload.stages.size());
+  for (const Stage& stage : workload.stages) anchors.push_back(ToString(stage.anchor));
+  return fmt::format("{}", fmt::join(anchors, ";"));
+}
+
+std::string Describe(const Workload& workload) {
+  const std::string fusion = Fusion(workload);
+  return Identity(workload) + (fusion.empty() ? "" : ",") + fusion;
+}
+
+std::string WorkloadKey(const Workload& workload) {
+  return fmt::format("{} {} {}", Describe(workload), ToString(workload.output.shape),
+                     Layout(workload));
+}
+
+std::string Layout(const Workload& workload) {
+  std::string text;
+  for (int index = 0; index < std::ssize(workload.inputs); ++index) {
+    // Weights are packed before a kernel sees them.
+    if (index != workload.stage().weights) text += ToString(workload.inputs[index].strides);
+  }
+  text += ">" + ToString(workload.output.strides);
+  return workload.overwrites < 0 ? text : fmt::format("{}@{}", text, workload.overwrites);
+}
+
+}  // namespace hone

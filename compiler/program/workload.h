@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "compiler/graph/stage.h"
+
+namespace hone {
+
+// How a tensor lies in memory. It keeps its ONNX axes; strides are in elements.
+struct Operand {
+  DType dtype = DType::kFloat32;
+  Shape shape;
+  Shape strides;
+
+  static Operand Dense(const Shape& shape) { return {DType::kFloat32, shape, DenseStrides(shape)}; }
+  // From the first element to the end of the last, gaps included.
+  int64_t extent_bytes() const;
+
+  bool operator==(const Operand&) const = default;
+};
+
+// The arithmetic that a workload allows. The numbers are stored in logs.
+enum class Precision : uint8_t { kFp32 = 1 };
+
+// All that a kernel's code depends on, with no names and no data. Operands have the output's rank,
+// which is four if there is an anchor. Inputs are numbered in order of use, so that equal layers
+// have equal workloads.
+struct Workload {
+  std::vector<Stage> stages;
+  std::vector<Operand> inputs;
+  Operand output;
+  Precision precision = Precision::kFp32;
+  // The input, if any, that the output overwrites. Only the epilogue reads it.
+  int overwrites = -1;
+
+  static Workload Copy(const Operand& from, const Operand& to) {
+    return {{Stage::Elementwise(Formula::Input(0))}, {from}, to};
+  }
+
+  // For code that handles a single stage.
+  const Stage& stage() const;
+  // The conv, if that is the single stage's anchor.
+  const Conv* conv() const;
+  // A conv's, counted as the direct algorithm does them.
+  double flops() const;
+
+  bool operator==(const Workload&) const = default;
+};
+
+// Refuses a workload that breaks the rules above. For those that come from a wire or a log.
+Status CheckWorkload(const Workload& workload);
+
+// What a record must match: anchor geometry, types and precision.
+std::string Identity(const Workload& workload);
+// Prologue and epilogue, in the words of a SPEC where there are any.
+std::string Fusion(const Workload& workload);
+// Identity and fusion together.
+std::string Describe(const Workload& workload);
+// Strides and overlap.
+std::string Layout(const Workload& workload);
+// Equal for workloads that share a schedule.
+std::string WorkloadKey(const Workload& workload);
+
+}  // namespace hone

@@ -1,0 +1,27 @@
+// The reference interpreter. Each node is computed in double and rounded to its declared type.
+#pragma once
+
+#include <vector>
+
+#include "compiler/graph/graph.h"
+
+namespace hone {
+
+// `inputs` must have the types of the graph's inputs.
+std::vector<Tensor> Interpret(const Graph& graph, const std::vector<Tensor>& inputs);
+
+// If every input of `node` is a constant, makes its output one too and returns true.
+bool FoldNode(Graph& graph, const Node& node);
+
+struct Difference {
+  double relative_l2 = 0;
+  double max_absolute = 0;
+
+  // The accuracy that hone promises for a model's output.
+  bool acceptable() const { return relative_l2 <= 1e-4 || max_absolute <= 1e-6; }
+};
+
+// NaNs and infinities must coincide; where they do not, the difference is infinite.
+Difference Compare(const Tensor& actual, const Tensor& expected);
+
+}  // namespace hone

@@ -1,0 +1,82 @@
+// How every template reads its input through the prologue and writes through the epilogue.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "compiler/kernel/builder.h"
+#include "compiler/kernel/kernel.h"
+#include "compiler/program/workload.h"
+
+namespace hone {
+
+using ir::Builder;
+using ir::Expr;
+
+inline constexpr int64_t kFloatBytes = sizeof(float);
+
+// An index for each axis of a tensor.
+using Point = std::vector<Expr>;
+
+// A phase of a kernel with `inputs` inputs. `body` gets the builder and the part's number.
+Phase MakePhase(std::string name, size_t inputs, int64_t parts,
+                const std::function<void(Builder&, const Expr&)>& body);
+
+// The memory that a kernel's phases share.
+Expr SharedMemory(const Builder& b, const Workload& workload);
+
+struct Range {
+  Expr begin, end;
+};
+
+// Piece `index` of `total` items cut into `pieces` nearly equal runs.
+Range Share(Builder& b, const Expr& index, int64_t pieces, int64_t total);
+
+// The indices along axes of the given extents, from outermost to innermost, for a flat index.
+Point Unflatten(Builder& b, const Expr& flat, const Shape& extents);
+
+// How many lanes are inside `extent` from `start`, given that starts stay in multiples of `step`.
+Expr ActiveLanes(const Expr& start, int64_t extent, int64_t step, int lanes);
+
+// Whether a position is inside a window's input. Constant if no position up to `last` is outside.
+Expr IsInside(const Window& window, const Expr& position, int64_t last);
+
+// Vector operations in a formula, for cost estimates.
+double OperationCount(const Formula& formula);
+
+// A formula and its operands, placed at an origin. Vectors run along one axis.
+class Site {
+ public:
+  static Site Prologue(Builder& b, const Workload& workload, int lanes, const Point& origin,
+                       int axis = kChannelAxis);
+  static Site Epilogue(Builder& b, const Workload& workload, int lanes, const Point& origin,
+                       int axis = kChannelAxis);
+
+  // The formula at origin + `step`. Only the first `count` lanes mean anything.
+  Expr Value(const Point& step, const Expr& count, const Expr& result = 0) const;
+  // Stores Value(...) to the output.
+  void Store(const Point& step, const Expr& count, const Expr& result = 0) const;
+  // Asks for the memory that Store will read and write.
+  void Prefetch(const Point& step) const;
+
+ private:
+  struct Evaluation;
+
+  Site(Builder& b, const Workload& workload, const Formula& formula, int lanes, int axis);
+  void Bind(int argument, const Point& origin);
+  const Operand& operand(int argument) const;
+  int output() const { return static_cast<int>(workload_->inputs.size()); }
+  Expr Address(int argument, const Point& step) const;
+  Expr Emit(const Formula& formula, Evaluation& evaluation) const;
+
+  Builder* b_;
+  const Workload* workload_;
+  const Formula* formula_;
+  int lanes_;
+  int axis_;
+  std::map<int, Expr> origins_;
+};
+
+}  // namespace hone

@@ -1,0 +1,195 @@
+#include "compiler/templates/register_tile.h"
+
+#include <algorithm>
+#include <span>
+
+#include "base/numbers.h"
+
+namespace hone {
+namespace {
+
+constexpr int64_t kLineFloats = kCacheLineBytes / kFloatBytes;
+constexpr int64_t kMaxVectors = 8;
+constexpr int64_t kMaxRows = 16;
+
+int64_t MostRows(const Target& target, int64_t vectors) {
+  int64_t rows = kMaxRows;
+  while (rows > 0 && !RegisterTile{rows, vectors, target.lanes()}.Fits(target)) --rows;
+  return rows;
+}
+
+// Joins axes that continue each other, and drops those of one step.
+std::vector<ReductionAxis> Simplified(const std::vector<ReductionAxis>& axes) {
+  std::vector<ReductionAxis> result;
+  for (const ReductionAxis& axis : axes) {
+    if (axis.extent == 1) continue;
+    if (!result.empty() && result.back().stride == axis.extent * axis.stride) {
+      result.back() = {result.back().extent * axis.extent, axis.stride};
+    } else {
+      result.push_back(axis);
+    }
+  }
+  if (result.empty()) result.push_back({1, 0});
+  return result;
+}
+
+class Reduction {
+ public:
+  Reduction(Builder& b, const RegisterTile& tile, const Product& product, const Sums& sums)
+      : b_(b),
+        tile_(tile),
+        row_stride_(product.row_stride),
+        sums_(sums),
+        weights_(b.Var(product.weights)) {
+    if (!product.lookahead) return;
+    constexpr int64_t kLeastDistance = 1024;  // Floats; enough to cover the latency of memory.
+    int64_t steps = 1;
+    for (const ReductionAxis& axis : product.axes) steps *= axis.extent;
+    ahead_per_step_ = CeilDiv(tile.width(), product.lookahead->tiles);
+    ahead_ = b.Var(product.weights + std::max(steps * tile.width(), kLeastDistance) +
+                   product.lookahead->position * (steps * ahead_per_step_));
+  }
+
+  void Loops(const Expr& start, std::span<const ReductionAxis> axes) {
+    const ReductionAxis& axis = axes.front();
+    if (axes.size() > 1) {
+      b_.For(axis.extent, [&](const Expr& i) { Loops(start + i * axis.stride, axes.subspan(1)); });
+      return;
+    }
+    // Where rows overlap, a compiler would keep shared elements in registers, and spill the sums.
+    const bool overlapping = tile_.rows > 1 && row_stride_ < tile_.unroll * axis.stride;
+    const int64_t unroll = overlapping ? 1 : tile_.unroll;
+    const Expr activations = b_.Var(start);
+    b_.For(axis.extent / unroll, [&](const Expr&) { Steps(activations, axis.stride, unroll); });
+    b_.For(axis.extent % unroll, [&](const Expr&) { Steps(activations, axis.stride, 1); });
+  }
+
+ private:
+  void Steps(const Expr& activations, int64_t stride, int64_t count) {
+    for (int64_t done = 0; done < count * ahead_per_step_; done += kLineFloats) {
+      b_.Prefetch(ahead_ + done, 2);
+    }
+    for (int64_t step = 0; step < count; ++step) {
+      Step(activations + step * stride, weights_ + step * tile_.width());
+    }
+    b_.Set(activations, activations + count * stride);
+    b_.Set(weights_, weights_ + count * tile_.width());
+    if (ahead_per_step_ > 0) b_.Set(ahead_, ahead_ + count * ahead_per_step_);
+  }
+
+  void Step(const Expr& activations, const Expr& weights) {
+    std::vector<Expr> filters;
+    filters.reserve(tile_.vectors);
+    for (int64_t vector = 0; vector < tile_.vectors; ++vector) {
+      filters.push_back(b_.Let(ir::Load(weights + vector * tile_.lanes, {tile_.lanes})));
+    }
+    auto sum = sums_.begin();
+    for (int64_t row = 0; row < tile_.rows; ++row) {
+      const Expr x =
+          b_.Let(ir::Load(activations + row * row_stride_, {.lanes = tile_.lanes, .stride = 0}));
+      for (const Expr& filter : filters) {
+        b_.Set(*sum, MulAdd(x, filter, *sum));
+        ++sum;
+      }
+    }
+  }
+
+  Builder& b_;
+  RegisterTile tile_;
+  int64_t row_stride_;
+  const Sums& sums_;
+  Expr weights_;
+  Expr ahead_;
+  int64_t ahead_per_step_ = 0;
+};
+
+}  // namespace
+
+bool RegisterTile::Fits(const Target& target) const {
+  return rows * vectors + vectors + 1 <= target.isa->vector_registers;
+}
+
+double RegisterTile::CyclesPerStep(int weight_cache_level) const {
+  // A core with two multiply-add pipes of latency 4 and two load ports, which issues 5 a cycle.
+  const auto sums = static_cast<double>(rows * vectors);
+  const auto loads = static_cast<double>(rows + vectors);
+  const double issue = (sums + loads + 4.0 / static_cast<double>(unroll)) / 5;
+  const double feed = weight_cache_level > 1 ? static_cast<double>(width() * kFloatBytes) / 32 : 0;
+  // The small terms prefer the tile that leaves more slack.
+  return std::max({sums / 2, loads / 2, 4.0, issue, feed}) + 0.04 * loads + 0.05 * feed +
+         0.05 * issue;
+}
+
+Shape VectorChoices(const Target& target, int64_t filters, int64_t extent) {
+  const int64_t needed = CeilDiv(filters, target.lanes());
+  Shape choices;
+  for (int64_t vectors = 1; vectors <= std::min(needed, kMaxVectors); ++vectors) {
+    const bool wasteful = RoundUp(needed, vectors) * 8 > needed * 9;
+    const bool too_flat = MostRows(target, vectors) < std::min<int64_t>(extent, 4);
+    if (!wasteful && !too_flat) choices.push_back(vectors);
+  }
+  // One vector needs a load for each multiply-add.
+  if (choices.size() > 2) choices.erase(choices.begin());
+  return choices;
+}
+
+Shape RowChoices(const Target& target, int64_t vectors, int64_t extent) {
+  constexpr int64_t kLeastSums = 10;
+  constexpr size_t kMostChoices = 3;
+  Shape choices;
+  for (int64_t most = MostRows(target, vectors); most > 0; --most) {
+    const int64_t rows = CeilDiv(extent, CeilDiv(extent, most));
+    if (!choices.empty() && (rows == choices.back() || rows * vectors < kLeastSums)) continue;
+    if (choices.size() + 1 < kMostChoices || extent % rows == 0) choices.push_back(rows);
+  }
+  choices.resize(std::min(choices.size(), kMostChoices));
+  return choices;
+}
+
+Sums ZeroSums(Builder& b, const RegisterTile& tile) {
+  Sums sums(tile.rows * tile.vectors);
+  for (Expr& sum : sums) sum = b.Var(ir::Constant(0, tile.lanes));
+  return sums;
+}
+
+void Accumulate(Builder& b, const RegisterTile& tile, const Product& product, const Sums& sums) {
+  Reduction(b, tile, product, sums).Loops(product.activations, Simplified(product.axes));
+}
+
+void StoreSums(Builder& b, const Expr& address, const Sums& sums) {
+  for (int64_t index = 0; index < std::ssize(sums); ++index) {
+    b.Store(address + index * sums[index].type().lanes, sums[index]);
+  }
+}
+
+void LoadSums(Builder& b, const Expr& address, const Sums& sums) {
+  for (int64_t index = 0; index < std::ssize(sums); ++index) {
+    const int lanes = sums[index].type().lanes;
+    b.Set(sums[index], ir::Load(address + index * lanes, {lanes}));
+  }
+}
+
+void ForEachTile(Builder& b, const RegisterTile& tile, int64_t extent, const Range& tiles,
+                 const std::function<void(const Expr& index, const RegisterTile& actual)>& body) {
+  const int64_t whole = extent / tile.rows;
+  RegisterTile last = tile;
+  last.rows = extent % tile.rows;
+  b.For(tiles.begin, last.rows == 0 ? tiles.end : Min(tiles.end, whole),
+        [&](const Expr& index) { body(index, tile); });
+  if (last.rows > 0) b.If(whole < tiles.end, [&] { body(whole, last); });
+}
+
+double CyclesAcross(const RegisterTile& tile, int64_t extent, int weight_cache_level) {
+  const int64_t whole = extent / tile.rows;
+  RegisterTile last = tile;
+  last.rows = extent % tile.rows;
+  return static_cast<double>(whole) * tile.CyclesPerStep(weight_cache_level) +
+         (last.rows == 0 ? 0 : last.CyclesPerStep(weight_cache_level));
+}
+
+int64_t SpreadPitch(int64_t floats, int lanes) {
+  const int64_t pitch = RoundUp(floats, lanes);
+  return pitch % (16 * kLineFloats) == 0 ? pitch + kLineFloats : pitch;
+}
+
+}  // namespace hone

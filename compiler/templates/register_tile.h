@@ -1,0 +1,73 @@
+// The inner loop of every conv that mixes channels: rows of broadcast activations times vectors of
+// packed weights, summed in registers.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "compiler/target/target.h"
+#include "compiler/templates/access.h"
+
+namespace hone {
+
+struct RegisterTile {
+  int64_t rows;
+  int64_t vectors;
+  int lanes;
+  int64_t unroll = 1;
+
+  int64_t width() const { return vectors * lanes; }
+  bool Fits(const Target& target) const;
+  // For one step of the reduction, with weights coming from the given cache level.
+  double CyclesPerStep(int weight_cache_level) const;
+};
+
+// The counts of vectors worth trying for `filters` output channels and `extent` rows in all.
+Shape VectorChoices(const Target& target, int64_t filters, int64_t extent);
+
+// The counts of rows worth trying beside `vectors`. Each cuts `extent` into nearly equal tiles.
+Shape RowChoices(const Target& target, int64_t vectors, int64_t extent);
+
+// One loop of the reduction, and its stride through the activations.
+struct ReductionAxis {
+  int64_t extent;
+  int64_t stride;
+};
+
+// Weights lie in slabs, in order of use, and `tiles` register tiles in a row read each slab. Each
+// of them fetches a share of the next slab, which spreads the wait for memory under the arithmetic.
+struct Lookahead {
+  int64_t tiles;
+  Expr position;  // This tile's, among them.
+};
+
+struct Product {
+  Expr activations;
+  int64_t row_stride;
+  std::vector<ReductionAxis> axes;  // From outermost to innermost.
+  Expr weights;
+  std::optional<Lookahead> lookahead;
+};
+
+// Sums are in variables, row by row.
+using Sums = std::vector<Expr>;
+
+Sums ZeroSums(Builder& b, const RegisterTile& tile);
+void Accumulate(Builder& b, const RegisterTile& tile, const Product& product, const Sums& sums);
+// To and from memory, in the same order.
+void StoreSums(Builder& b, const Expr& address, const Sums& sums);
+void LoadSums(Builder& b, const Expr& address, const Sums& sums);
+
+// Covers `tiles` of an axis of `extent` rows. The last tile of the axis may be shorter, and then
+// `body` is generated for it again.
+void ForEachTile(Builder& b, const RegisterTile& tile, int64_t extent, const Range& tiles,
+                 const std::function<void(const Expr& index, const RegisterTile& actual)>& body);
+
+// The cycles that all tiles of an axis spend on one step.
+double CyclesAcross(const RegisterTile& tile, int64_t extent, int weight_cache_level);
+
+// The distance in floats at which rows of `floats` start on cache lines and spread over all sets.
+int64_t SpreadPitch(int64_t floats, int lanes);
+
+}  // namespace hone

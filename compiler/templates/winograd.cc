@@ -1,0 +1,390 @@
+// Winograd convolution, for stride 1. The image is cut into patches, each transformed into a grid
+// of points; each point is a matrix product over channels; the grids are transformed back.
+#include <algorithm>
+
+#include "compiler/templates/blocking.h"
+#include "compiler/templates/register_tile.h"
+#include "compiler/templates/template.h"
+#include "compiler/templates/toom_cook.h"
+
+namespace hone {
+namespace {
+
+// Channels are transformed in runs this long, so that the half-done patch stays in the first cache.
+constexpr int64_t kRunChannels = 64;
+
+// An odd number of cache lines, so that a patch's points fall in different sets.
+int64_t OddLines(int64_t floats) {
+  constexpr int64_t kLineFloats = kCacheLineBytes / kFloatBytes;
+  return (CeilDiv(floats, kLineFloats) / 2 * 2 + 1) * kLineFloats;
+}
+
+std::vector<Expr> LoadEvery(const Expr& address, int64_t stride, int64_t count, int lanes) {
+  std::vector<Expr> values;
+  values.reserve(count);
+  for (int64_t index = 0; index < count; ++index) {
+    values.push_back(ir::Load(address + index * stride, {lanes}));
+  }
+  return values;
+}
+
+void StoreEvery(Builder& b, const Expr& address, int64_t stride, const std::vector<Expr>& values) {
+  for (int64_t index = 0; index < std::ssize(values); ++index) {
+    b.Store(address + index * stride, values[index]);
+  }
+}
+
+class Winograd {
+ public:
+  struct Knobs {
+    int64_t tile_h = 1;  // Outputs of a patch.
+    int64_t tile_w = 1;
+    int64_t rows = 1;  // Patches in a register tile.
+    int64_t vectors = 1;
+    int64_t unroll = 1;
+    int64_t blocks = 1;
+    int64_t filter_parts = 1;
+    int64_t shared = 0;  // Transform the input once, in a phase of its own.
+    int64_t prefetch = 0;
+  };
+
+  static constexpr const char* kName = "winograd";
+  static constexpr std::array<Knob<Knobs>, 9> kKnobs = {
+      {{"tile_h", &Knobs::tile_h, 1, 7},
+       {"tile_w", &Knobs::tile_w, 1, 7},
+       {"rows", &Knobs::rows, 1, 32},
+       {"vectors", &Knobs::vectors, 1, 16},
+       {"unroll", &Knobs::unroll, 1, 4},
+       {"blocks", &Knobs::blocks, 1, kMany},
+       {"filter_parts", &Knobs::filter_parts, 1, kMany},
+       {"shared", &Knobs::shared, 0, 1},
+       {"prefetch", &Knobs::prefetch, 0, 1}}};
+
+  static bool Applies(const Workload& workload) {
+    // With fewer channels, the transforms cost more than they save.
+    constexpr int64_t kLeastChannels = 8;
+    const Conv* conv = workload.conv();
+    const auto suits = [](const Window& window) {
+      return window.stride == 1 && window.dilation == 1 && window.kernel < kMaxWinogradPoints;
+    };
+    return conv != nullptr && conv->groups == 1 && suits(conv->height) && suits(conv->width) &&
+           conv->height.kernel * conv->width.kernel > 1 && conv->channels >= kLeastChannels;
+  }
+
+  Winograd(const Workload& workload, const Setting& setting)
+      : workload_(workload),
+        conv_(*workload.conv()),
+        setting_(setting),
+        lanes_(setting.target.lanes()),
+        pitch_(SpreadPitch(conv_.channels, lanes_)),
+        prologue_operations_(OperationCount(workload.stage().prologue)),
+        epilogue_operations_(OperationCount(workload.stage().epilogue)) {}
+
+  std::vector<Knobs> Space() const {
+    const Target& target = setting_.target;
+    std::vector<Knobs> space(1);
+    Vary(space, &Knobs::tile_h, TileChoices(conv_.height));
+    Vary(space, &Knobs::tile_w, TileChoices(conv_.width));
+    // Of two patches that mirror each other on a square image, one is enough.
+    std::erase_if(
+        space, [&](const Knobs& k) { return conv_.height == conv_.width && k.tile_h > k.tile_w; });
+    Vary(space, &Knobs::vectors,
+         [&](const Knobs& k) { return VectorChoices(target, conv_.filters, PlanOf(k).patches); });
+    Vary(space, &Knobs::rows,
+         [&](const Knobs& k) { return RowChoices(target, k.vectors, PlanOf(k).patches); });
+    Vary(space, &Knobs::filter_parts,
+         [&](const Knobs& k) { return FilterPartChoices(setting_, PlanOf(k).panels); });
+    Vary(space, &Knobs::blocks, [&](const Knobs& k) {
+      const Plan plan = PlanOf(k);
+      Shape counts = PieceCounts(setting_.threads, plan.tiles);
+      const auto bytes = static_cast<double>(plan.points * plan.patches * pitch_ * kFloatBytes);
+      std::erase_if(counts, [&](int64_t blocks) {
+        return blocks < plan.tiles && !IsSensibleBlocking(setting_, bytes, blocks, k.filter_parts);
+      });
+      return counts;
+    });
+    Vary(space, &Knobs::shared,
+         [](const Knobs& k) { return k.filter_parts > 1 ? Shape{0, 1} : Shape{0}; });
+    Vary(space, &Knobs::prefetch, Shape{1, 0});
+    Vary(space, &Knobs::unroll,
+         [](const Knobs& k) { return k.rows * k.vectors <= 16 ? Shape{1, 4} : Shape{1}; });
+    return space;
+  }
+
+  const char* Objection(const Knobs& k) const {
+    const Plan plan = PlanOf(k);
+    if (!plan.tile.Fits(setting_.target)) return "the tile needs more registers than there are";
+    if (std::max(plan.points_h, plan.points_w) > kMaxWinogradPoints) {
+      return "so large a patch would lose too much accuracy";
+    }
+    if ((k.tile_h > 1 && conv_.height.kernel == 1) || (k.tile_w > 1 && conv_.width.kernel == 1)) {
+      return "an axis with one tap has nothing to transform";
+    }
+    return k.tile_h * k.tile_w == 1 ? "a patch of one output is the direct algorithm" : nullptr;
+  }
+
+  Cost Estimate(const Knobs& k) const {
+    const Plan plan = PlanOf(k);
+    const auto real = [](int64_t value) { return static_cast<double>(value); };
+    const double grids = real(plan.points * plan.patches);
+    const double products = real(plan.points * plan.panels.count());
+    const double output_vectors = real(plan.patches * plan.panels.count() * k.vectors);
+    const double per_point = 2.2 + 0.12 * real(plan.points_h + plan.points_w);
+    const double largest =
+        real(std::min(plan.most_tiles * k.rows, plan.patches)) / real(plan.patches);
+    return EstimateBlocked(
+        {.blocks = plan.blocks,
+         .largest_block = largest,
+         .filter_parts = plan.filter_parts,
+         .panels = plan.panels,
+         .shared = k.shared != 0,
+         .prefetch = k.prefetch != 0,
+         .prepare_cycles =
+             grids * real(CeilDiv(conv_.channels, lanes_)) * (per_point + prologue_operations_ / 2),
+         .arithmetic_cycles =
+             products * real(conv_.channels) * CyclesAcross(plan.tile, plan.patches, 2),
+         .finish_cycles =
+             products * real(plan.tiles) * 20 +
+             output_vectors * (real(plan.points) * per_point +
+                               real(k.tile_h * k.tile_w) * (2 + epilogue_operations_ / 2)),
+         .input_bytes = real(conv_.batch * conv_.channels * conv_.height.input * conv_.width.input *
+                             kFloatBytes),
+         .prepared_bytes = grids * real(pitch_ * kFloatBytes),
+         .partial_bytes = real(plan.points * plan.product_stride * kFloatBytes),
+         .slab_bytes = real(conv_.channels * plan.tile.width() * kFloatBytes)},
+        setting_);
+  }
+
+  Implementation Generate(const Knobs& k) const {
+    const Plan plan = PlanOf(k);
+    const Transforms transforms = {{k.tile_h, conv_.height.kernel}, {k.tile_w, conv_.width.kernel}};
+    const int64_t grid_bytes = plan.points * plan.grid_stride * kFloatBytes;
+    Kernel kernel;
+    kernel.scratch_bytes = plan.points * (kRunChannels + plan.product_stride) * kFloatBytes;
+    (k.shared != 0 ? kernel.shared_bytes : kernel.scratch_bytes) += grid_bytes;
+    if (k.shared != 0) {
+      const int64_t parts = StreamingParts(setting_, plan.patches, grid_bytes / kFloatBytes);
+      kernel.phases.push_back(MakePhase(
+          "winograd_input", workload_.inputs.size(), parts, [&](Builder& b, const Expr& part) {
+            const Range patches = Share(b, part, parts, plan.patches);
+            b.For(patches.begin, patches.end, [&](const Expr& patch) {
+              TransformInput(b, k, plan, transforms, patch,
+                             SharedMemory(b, workload_) + patch * pitch_);
+            });
+          }));
+    }
+    kernel.phases.push_back(
+        MakePhase("winograd", workload_.inputs.size(), plan.blocks * plan.filter_parts,
+                  [&](Builder& b, const Expr& part) { EmitPart(b, k, plan, transforms, part); }));
+    return WithPackedWeights(
+        std::move(kernel), workload_, plan.panels,
+        [&](Builder& b, const PackingSite& site) { TransformFilter(b, plan, transforms, site); });
+  }
+
+ private:
+  struct Plan {
+    RegisterTile tile;
+    int64_t points_h, points_w, points;
+    int64_t patches_h, patches_w, patches;
+    Panels panels;
+    int64_t tiles, blocks, filter_parts, most_tiles;
+    // Floats from one point to the next, in the transformed input and in a panel's products.
+    int64_t grid_stride, product_stride;
+  };
+
+  struct Transforms {
+    ToomCook vertical, horizontal;
+  };
+
+  // For each count of patches along the axis, the smallest tile that gives it.
+  static Shape TileChoices(const Window& window) {
+    if (window.kernel == 1) return {1};
+    Shape tiles;
+    const int64_t extent = window.output();
+    for (int64_t tile = std::min<int64_t>(2, extent);
+         tile + window.kernel - 1 <= kMaxWinogradPoints; ++tile) {
+      if (CeilDiv(extent, CeilDiv(extent, tile)) == tile) tiles.push_back(tile);
+    }
+    return tiles;
+  }
+
+  Plan PlanOf(const Knobs& k) const {
+    Plan plan = {};
+    plan.tile = {k.rows, k.vectors, lanes_, k.unroll};
+    plan.points_h = k.tile_h + conv_.height.kernel - 1;
+    plan.points_w = k.tile_w + conv_.width.kernel - 1;
+    plan.points = plan.points_h * plan.points_w;
+    plan.patches_h = CeilDiv(conv_.height.output(), k.tile_h);
+    plan.patches_w = CeilDiv(conv_.width.output(), k.tile_w);
+    plan.patches = conv_.batch * plan.patches_h * plan.patches_w;
+    plan.panels = {1, conv_.filters, lanes_, k.vectors, plan.points * conv_.channels};
+    plan.tiles = CeilDiv(plan.patches, k.rows);
+    plan.blocks = std::min(k.blocks, plan.tiles);
+    plan.filter_parts = std::min(k.filter_parts, plan.panels.count());
+    plan.most_tiles = CeilDiv(plan.tiles, plan.blocks);
+    plan.grid_stride = OddLines((k.shared != 0 ? plan.patches : plan.most_tiles * k.rows) * pitch_);
+    plan.product_stride = OddLines(plan.most_tiles * k.rows * plan.tile.width());
+    return plan;
+  }
+
+  void TransformFilter(Builder& b, const Plan& plan, const Transforms& transforms,
+                       const PackingSite& site) const {
+    std::vector<std::vector<Expr>> rows(plan.points_h);
+    for (int64_t x = 0; x < conv_.width.kernel; ++x) {
+      std::vector<Expr> taps(conv_.height.kernel);
+      for (int64_t y = 0; y < conv_.height.kernel; ++y) taps[y] = site.load_tap(y, x);
+      const std::vector<Expr> column =
+          Multiply(b, transforms.vertical.filter, taps, /*fused=*/false);
+      for (int64_t i = 0; i < plan.points_h; ++i) rows[i].push_back(column[i]);
+    }
+    int64_t point = 0;
+    for (const std::vector<Expr>& row : rows) {
+      for (const Expr& value : Multiply(b, transforms.horizontal.filter, row, /*fused=*/false)) {
+        site.store_row(point++ * conv_.channels + site.channel, value);
+      }
+    }
+  }
+
+  // Down the columns into the scratch, then along the rows to `grid`. Loops over one-dimensional
+  // transforms keep the code small and every value in a register.
+  void TransformInput(Builder& b, const Knobs& k, const Plan& plan, const Transforms& transforms,
+                      const Expr& patch, const Expr& grid) const {
+    const Window& h = conv_.height;
+    const Window& w = conv_.width;
+    const Point at = Unflatten(b, patch, {conv_.batch, plan.patches_h, plan.patches_w});
+    const Expr top = b.Let(h.Source<Expr>(at[1] * k.tile_h, 0));
+    const Expr left = b.Let(w.Source<Expr>(at[2] * k.tile_w, 0));
+    const int64_t last_y = h.Source(plan.patches_h * k.tile_h - 1, h.kernel - 1);
+    const int64_t last_x = w.Source(plan.patches_w * k.tile_w - 1, w.kernel - 1);
+    b.For(CeilDiv(conv_.channels, kRunChannels), [&](const Expr& run) {
+      const Expr first = b.Let(run * kRunChannels);
+      const Expr vectors =
+          b.Let(conv_.channels % kRunChannels == 0
+                    ? kRunChannels / lanes_
+                    : (Min(conv_.channels - first, kRunChannels) + (lanes_ - 1)) / lanes_);
+      b.For(plan.points_w, [&](const Expr& j) {
+        const Site input = Site::Prologue(b, workload_, lanes_, {at[0], first, top, left + j});
+        std::vector<Expr> present(plan.points_h);
+        for (int64_t i = 0; i < plan.points_h; ++i) {
+          present[i] = b.Let(And(IsInside(w, left + j, last_x), IsInside(h, top + i, last_y)));
+        }
+        b.For(vectors, [&](const Expr& vector) {
+          const Expr channel = vector * lanes_;
+          const Expr count = b.Let(ActiveLanes(first + channel, conv_.channels, lanes_, lanes_));
+          std::vector<Expr> column(plan.points_h);
+          for (int64_t i = 0; i < plan.points_h; ++i) {
+            column[i] = b.Var(ir::Constant(0, lanes_));
+            b.If(present[i], [&] { b.Set(column[i], input.Value({0, channel, i, 0}, count)); });
+          }
+          StoreEvery(b, b.Let(b.scratch() + j * kRunChannels + channel),
+                     plan.points_w * kRunChannels, Multiply(b, transforms.vertical.input, column));
+        });
+      });
+      b.For(plan.points_h, [&](const Expr& i) {
+        b.For(vectors, [&](const Expr& vector) {
+          const Expr from =
+              b.Let(b.scratch() + i * (plan.points_w * kRunChannels) + vector * lanes_);
+          const Expr to =
+              b.Let(grid + i * (plan.points_w * plan.grid_stride) + first + vector * lanes_);
+          StoreEvery(b, to, plan.grid_stride,
+                     Multiply(b, transforms.horizontal.input,
+                              LoadEvery(from, kRunChannels, plan.points_w, lanes_)));
+        });
+      });
+    });
+  }
+
+  // The first pass overwrites the products in place.
+  void TransformOutput(Builder& b, const Knobs& k, const Plan& plan, const Transforms& transforms,
+                       const Expr& patch, const Panels::Place& place, const Expr& products) const {
+    const int64_t lines = conv_.height.output();
+    const int64_t columns = conv_.width.output();
+    const int64_t row_stride = plan.points_w * plan.product_stride;
+    const Point at = Unflatten(b, patch, {conv_.batch, plan.patches_h, plan.patches_w});
+    const Expr top = b.Let(at[1] * k.tile_h);
+    const Expr left = b.Let(at[2] * k.tile_w);
+    b.For(plan.points_w, [&](const Expr& j) {
+      b.For(k.vectors, [&](const Expr& vector) {
+        const Expr column = b.Let(products + j * plan.product_stride + vector * lanes_);
+        StoreEvery(b, column, row_stride,
+                   Multiply(b, transforms.vertical.output,
+                            LoadEvery(column, row_stride, plan.points_h, lanes_)));
+      });
+    });
+    const int64_t always_present = columns - (plan.patches_w - 1) * k.tile_w;
+    b.For(lines % k.tile_h == 0 ? k.tile_h : Min(lines - top, k.tile_h), [&](const Expr& i) {
+      b.For(k.vectors, [&](const Expr& vector) {
+        const Expr row = b.Let(products + i * row_stride + vector * lanes_);
+        const std::vector<Expr> values =
+            Multiply(b, transforms.horizontal.output,
+                     LoadEvery(row, plan.product_stride, plan.points_w, lanes_));
+        const Site output = Site::Epilogue(
+            b, workload_, lanes_, {at[0], place.first_filter + vector * lanes_, top + i, left});
+        const Expr count = b.Let(plan.panels.Active(place, vector));
+        for (int64_t j = 0; j < k.tile_w; ++j) {
+          b.If((j < always_present ? Expr(0) : left + j) < columns,
+               [&] { output.Store({0, 0, 0, j}, count, values[j]); });
+        }
+      });
+    });
+  }
+
+  void EmitPart(Builder& b, const Knobs& k, const Plan& plan, const Transforms& transforms,
+                const Expr& part) const {
+    const Point at = Unflatten(b, part, {plan.filter_parts, plan.blocks});
+    const Range panels = Share(b, at[0], plan.filter_parts, plan.panels.count());
+    const Range tiles = Share(b, at[1], plan.blocks, plan.tiles);
+    const Range patches = {b.Let(tiles.begin * k.rows),
+                           b.Let(Min(tiles.end * k.rows, plan.patches))};
+    const Expr products = b.Let(b.scratch() + plan.points * kRunChannels);
+    const Expr grids = b.Let(k.shared != 0 ? SharedMemory(b, workload_) + patches.begin * pitch_
+                                           : products + plan.points * plan.product_stride);
+    if (k.shared == 0) {
+      b.For(patches.begin, patches.end, [&](const Expr& patch) {
+        TransformInput(b, k, plan, transforms, patch,
+                       b.Let(grids + (patch - patches.begin) * pitch_));
+      });
+    }
+    const int64_t width = plan.tile.width();
+    b.For(panels.begin, panels.end, [&](const Expr& panel) {
+      b.For(plan.points, [&](const Expr& point) {
+        const Expr weights = b.Let(b.argument(workload_.stage().weights) +
+                                   (panel * plan.points + point) * (conv_.channels * width));
+        ForEachTile(
+            b, plan.tile, plan.patches, tiles, [&](const Expr& index, const RegisterTile& tile) {
+              const Expr position = b.Let(index - tiles.begin);
+              Product product = {grids + point * plan.grid_stride + position * (k.rows * pitch_),
+                                 pitch_,
+                                 {{conv_.channels, 1}},
+                                 weights,
+                                 {}};
+              if (k.prefetch != 0) product.lookahead = {plan.tiles / plan.blocks, position};
+              const Sums sums = ZeroSums(b, tile);
+              Accumulate(b, tile, product, sums);
+              StoreSums(b,
+                        b.Let(products + point * plan.product_stride + position * (k.rows * width)),
+                        sums);
+            });
+      });
+      const Panels::Place place = plan.panels.Locate(b, panel);
+      b.For(patches.begin, patches.end, [&](const Expr& patch) {
+        TransformOutput(b, k, plan, transforms, patch, place,
+                        b.Let(products + (patch - patches.begin) * width));
+      });
+    });
+  }
+
+  const Workload& workload_;
+  const Conv& conv_;
+  const Setting& setting_;
+  const int lanes_;
+  const int64_t pitch_;
+  const double prologue_operations_;
+  const double epilogue_operations_;
+};
+
+}  // namespace
+
+Template WinogradTemplate() { return TemplateFor<Winograd>::Get(); }
+
+}  // namespace hone

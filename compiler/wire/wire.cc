@@ -1,0 +1,249 @@
+#include "compiler/wire/wire.h"
+
+#include "base/overloaded.h"
+
+namespace hone {
+namespace {
+
+constexpr int64_t kKib = 1024;
+
+template <typename Range>
+Shape ShapeOf(const Range& values) {
+  return {values.begin(), values.end()};
+}
+
+template <typename Enum>
+StatusOr<Enum> EnumFrom(int value, Enum last, const char* what) {
+  if (value < 1 || value > static_cast<int>(last))
+    return BadInput("{} {} is not known", what, value);
+  return static_cast<Enum>(value);
+}
+
+StatusOr<DType> ReadDType(int code) {
+  const std::optional<DType> dtype = DTypeFromCode(code);
+  if (!dtype) return BadInput("element type {} is not known", code);
+  return *dtype;
+}
+
+void Write(const Formula& formula, proto::Formula* out) {
+  out->set_op(static_cast<int>(formula.op));
+  out->set_index(formula.index);
+  out->set_literal(formula.literal);
+  for (const Formula& argument : formula.arguments) Write(argument, out->add_arguments());
+}
+
+StatusOr<Formula> Read(const proto::Formula& in) {
+  HONE_ASSIGN_OR_RETURN(const auto op, EnumFrom(in.op(), Formula::Op::kSigmoid, "operation"));
+  if (in.arguments_size() != Arity(op)) return BadInput("a formula lacks an argument");
+  Formula formula = {op, in.index(), in.literal()};
+  for (const proto::Formula& argument : in.arguments()) {
+    HONE_ASSIGN_OR_RETURN(formula.arguments.emplace_back(), Read(argument));
+  }
+  return formula;
+}
+
+void Write(const Window& window, proto::Window* out) {
+  out->set_input(window.input);
+  out->set_kernel(window.kernel);
+  out->set_stride(window.stride);
+  out->set_dilation(window.dilation);
+  out->set_pad_begin(window.pad_begin);
+  out->set_pad_end(window.pad_end);
+  out->set_ceil_mode(window.ceil_mode);
+}
+
+Window Read(const proto::Window& in) {
+  return {in.input(),     in.kernel(),  in.stride(),   in.dilation(),
+          in.pad_begin(), in.pad_end(), in.ceil_mode()};
+}
+
+void Write(const Stage& stage, proto::Stage* out) {
+  const auto write_image = [](const auto& op, auto* message) {
+    message->set_batch(op.batch);
+    message->set_channels(op.channels);
+    Write(op.height, message->mutable_height());
+    Write(op.width, message->mutable_width());
+  };
+  std::visit(Overloaded{[](const Map&) {},
+                        [&](const Conv& conv) {
+                          write_image(conv, out->mutable_conv());
+                          out->mutable_conv()->set_filters(conv.filters);
+                          out->mutable_conv()->set_groups(conv.groups);
+                        },
+                        [&](const Pool& pool) {
+                          write_image(pool, out->mutable_pool());
+                          out->mutable_pool()->set_kind(static_cast<int>(pool.kind));
+                        }},
+             stage.anchor);
+  Write(stage.prologue, out->mutable_prologue());
+  Write(stage.epilogue, out->mutable_epilogue());
+  if (stage.weights >= 0) out->set_weights(stage.weights);
+  out->set_accumulator(static_cast<int>(stage.accumulator));
+}
+
+StatusOr<Stage> Read(const proto::Stage& in) {
+  Stage stage;
+  if (in.has_conv()) {
+    const proto::Conv& conv = in.conv();
+    stage.anchor = Conv{conv.batch(),  conv.channels(),     conv.filters(),
+                        conv.groups(), Read(conv.height()), Read(conv.width())};
+  } else if (in.has_pool()) {
+    const proto::Pool& pool = in.pool();
+    HONE_ASSIGN_OR_RETURN(const auto kind,
+                          EnumFrom(pool.kind(), Pool::Kind::kAverageWithPadding, "pool"));
+    stage.anchor =
+        Pool{kind, pool.batch(), pool.channels(), Read(pool.height()), Read(pool.width())};
+  }
+  HONE_ASSIGN_OR_RETURN(stage.prologue, Read(in.prologue()));
+  HONE_ASSIGN_OR_RETURN(stage.epilogue, Read(in.epilogue()));
+  HONE_ASSIGN_OR_RETURN(stage.accumulator, ReadDType(in.accumulator()));
+  if (in.has_weights()) stage.weights = in.weights();
+  return stage;
+}
+
+void Write(const Operand& operand, proto::Operand* out) {
+  out->set_dtype(static_cast<int>(operand.dtype));
+  out->mutable_shape()->Assign(operand.shape.begin(), operand.shape.end());
+  out->mutable_strides()->Assign(operand.strides.begin(), operand.strides.end());
+}
+
+StatusOr<Operand> Read(const proto::Operand& in) {
+  HONE_ASSIGN_OR_RETURN(const DType dtype, ReadDType(in.dtype()));
+  return Operand{dtype, ShapeOf(in.shape()), ShapeOf(in.strides())};
+}
+
+void Write(const Location& location, proto::Program::Location* out) {
+  out->set_buffer(location.buffer);
+  out->set_offset(location.offset);
+}
+
+Location Read(const proto::Program::Location& in) { return {in.buffer(), in.offset()}; }
+
+void Write(const Port& port, proto::Program::Port* out) {
+  out->set_dtype(static_cast<int>(port.type.dtype));
+  out->mutable_shape()->Assign(port.type.shape.begin(), port.type.shape.end());
+  out->set_buffer(port.buffer);
+}
+
+StatusOr<Port> Read(const proto::Program::Port& in) {
+  HONE_ASSIGN_OR_RETURN(const DType dtype, ReadDType(in.dtype()));
+  return Port{"", {dtype, ShapeOf(in.shape())}, in.buffer()};
+}
+
+template <typename Messages, typename T>
+Status ReadAll(const Messages& messages, std::vector<T>& values) {
+  for (const auto& message : messages) {
+    HONE_ASSIGN_OR_RETURN(values.emplace_back(), Read(message));
+  }
+  return OkStatus();
+}
+
+}  // namespace
+
+proto::Workload ToProto(const Workload& workload) {
+  proto::Workload out;
+  for (const Stage& stage : workload.stages) Write(stage, out.add_stages());
+  for (const Operand& input : workload.inputs) Write(input, out.add_inputs());
+  Write(workload.output, out.mutable_output());
+  out.set_precision(static_cast<int>(workload.precision));
+  if (workload.overwrites >= 0) out.set_overwrites(workload.overwrites);
+  return out;
+}
+
+StatusOr<Workload> FromProto(const proto::Workload& message) {
+  Workload workload;
+  HONE_RETURN_IF_ERROR(ReadAll(message.stages(), workload.stages));
+  HONE_RETURN_IF_ERROR(ReadAll(message.inputs(), workload.inputs));
+  HONE_ASSIGN_OR_RETURN(workload.output, Read(message.output()));
+  HONE_ASSIGN_OR_RETURN(workload.precision,
+                        EnumFrom(message.precision(), Precision::kFp32, "precision"));
+  if (message.has_overwrites()) workload.overwrites = message.overwrites();
+  HONE_RETURN_IF_ERROR(CheckWorkload(workload));
+  return workload;
+}
+
+proto::Program ToProto(const Program& program) {
+  proto::Program out;
+  for (const Buffer& buffer : program.buffers) {
+    proto::Program::Buffer* message = out.add_buffers();
+    message->set_kind(static_cast<int>(buffer.kind));
+    message->set_bytes(buffer.bytes);
+  }
+  for (const Step& step : program.steps) {
+    proto::Program::Step* message = out.add_steps();
+    *message->mutable_workload() = ToProto(step.workload);
+    for (const Location& input : step.inputs) Write(input, message->add_inputs());
+    Write(step.output, message->mutable_output());
+  }
+  for (const Port& port : program.inputs) Write(port, out.add_inputs());
+  for (const Port& port : program.outputs) Write(port, out.add_outputs());
+  return out;
+}
+
+StatusOr<Program> FromProto(const proto::Program& message) {
+  Program program;
+  for (const proto::Program::Buffer& buffer : message.buffers()) {
+    HONE_ASSIGN_OR_RETURN(const auto kind,
+                          EnumFrom(buffer.kind(), Buffer::Kind::kConstant, "buffer kind"));
+    program.AddBuffer({kind, buffer.bytes()});
+  }
+  for (const proto::Program::Step& in : message.steps()) {
+    Step& step = program.steps.emplace_back();
+    HONE_ASSIGN_OR_RETURN(step.workload, FromProto(in.workload()));
+    for (const proto::Program::Location& input : in.inputs()) step.inputs.push_back(Read(input));
+    step.output = Read(in.output());
+  }
+  HONE_RETURN_IF_ERROR(ReadAll(message.inputs(), program.inputs));
+  HONE_RETURN_IF_ERROR(ReadAll(message.outputs(), program.outputs));
+  HONE_RETURN_IF_ERROR(CheckProgram(program));
+  return program;
+}
+
+proto::DeviceClass ToProto(const Target& target) {
+  proto::DeviceClass out;
+  out.set_key(target.key());
+  out.set_chip(target.chip);
+  out.set_core_kind(target.core_kind);
+  out.set_abi(target.abi);
+  out.set_instruction_set(target.isa->name);
+  out.set_level1_cache_kib(static_cast<int>(target.caches.level1 / kKib));
+  out.set_level2_cache_kib(static_cast<int>(target.caches.level2 / kKib));
+  out.set_last_level_cache_kib(static_cast<int>(target.caches.last_level / kKib));
+  return out;
+}
+
+StatusOr<Target> FromProto(const proto::DeviceClass& message) {
+  const Target target = {FindInstructionSet(message.instruction_set()),
+                         message.chip(),
+                         message.abi(),
+                         message.core_kind(),
+                         {message.level1_cache_kib() * kKib, message.level2_cache_kib() * kKib,
+                          message.last_level_cache_kib() * kKib}};
+  if (target.isa == nullptr || target.key() != message.key() ||
+      std::min({target.caches.level1, target.caches.level2, target.caches.last_level}) <= 0) {
+    return BadInput("device class '{}' is malformed, or not known to this hone", message.key());
+  }
+  return target;
+}
+
+proto::Setting ToProto(const Setting& setting) {
+  proto::Setting out;
+  *out.mutable_device_class() = ToProto(setting.target);
+  out.set_threads(setting.threads);
+  out.set_cold_weights(setting.cold_weights);
+  out.set_weight_cycle_bytes(setting.weight_cycle_bytes);
+  return out;
+}
+
+StatusOr<Setting> FromProto(const proto::Setting& message) {
+  HONE_ASSIGN_OR_RETURN(const Target target, FromProto(message.device_class()));
+  if (message.threads() < 1 || message.threads() > kMaxThreads ||
+      message.weight_cycle_bytes() < 0 ||
+      message.weight_cycle_bytes() > LongestWeightCycle(target)) {
+    return BadInput("a setting has {} threads and a weight cycle of {} bytes", message.threads(),
+                    message.weight_cycle_bytes());
+  }
+  return Setting{target, message.threads(), message.cold_weights(), message.weight_cycle_bytes()};
+}
+
+}  // namespace hone

@@ -1,0 +1,25 @@
+// Between the compiler's values and their messages. Reading checks everything, because messages
+// come from other machines and from files.
+#pragma once
+
+#include "compiler/program/program.h"
+#include "compiler/target/target.h"
+#include "compiler/templates/templates.h"
+#include "proto/service.pb.h"
+
+namespace hone {
+
+proto::Workload ToProto(const Workload& workload);
+StatusOr<Workload> FromProto(const proto::Workload& message);
+
+// Names and data are left behind.
+proto::Program ToProto(const Program& program);
+StatusOr<Program> FromProto(const proto::Program& message);
+
+proto::DeviceClass ToProto(const Target& target);
+StatusOr<Target> FromProto(const proto::DeviceClass& message);
+
+proto::Setting ToProto(const Setting& setting);
+StatusOr<Setting> FromProto(const proto::Setting& message);
+
+}  // namespace hone

@@ -1,0 +1,108 @@
+/* The C API of a module that `hone compile` built. A module named NAME exports
+ *
+ *     const hone_module* NAME_module(void);
+ *
+ * and everything else is reached through that descriptor. */
+#ifndef HONE_MODULE_H_
+#define HONE_MODULE_H_
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Within one version, structs only gain fields at their end. */
+#define HONE_ABI_VERSION 1
+#define HONE_MAX_RANK 8
+
+enum hone_status {
+  HONE_OK = 0,
+  HONE_UNSUPPORTED_CPU = 1,
+  HONE_BAD_ARGUMENT = 2,
+  HONE_OUT_OF_MEMORY = 3
+};
+
+/* Element types have the numbers that ONNX gives them. */
+enum hone_dtype { HONE_FLOAT32 = 1 };
+enum hone_device { HONE_DEVICE_CPU = 1 };
+
+typedef struct hone_error {
+  char message[256];
+} hone_error;
+
+/* A dense, row-major array. It needs no alignment beyond that of its elements. */
+typedef struct hone_tensor {
+  void* data;
+  int32_t dtype;
+  int32_t device;
+  int32_t rank;
+  int64_t shape[HONE_MAX_RANK];
+} hone_tensor;
+
+/* An input or output of the model. To make a tensor for it, copy `tensor` and set `data`. */
+typedef struct hone_port {
+  const char* name;
+  int64_t bytes;
+  hone_tensor tensor;
+} hone_port;
+
+typedef struct hone_kernel_info {
+  const char* name;     /* The layer's name in the model. */
+  const char* workload; /* What it computes. */
+  const char* schedule; /* How. */
+  double flops;
+} hone_kernel_info;
+
+/* Start from `hone_options options = {sizeof options};`. Zero selects each default. */
+typedef struct hone_options {
+  size_t size;
+  /* The caller counts as one. Default: the module's `threads`, or fewer if the affinity mask or
+   * the CPU quota allows fewer. */
+  int32_t threads;
+  /* workspace_bytes(module, threads) bytes, aligned to 64. Default: the context allocates them. */
+  void* workspace;
+} hone_options;
+
+/* Owns a workspace and threads. It runs one call at a time; separate contexts run at once. */
+typedef struct hone_context hone_context;
+
+typedef struct hone_module hone_module;
+struct hone_module {
+  int32_t abi_version;
+  int32_t threads; /* The thread count that the schedules were chosen for. */
+  const char* name;
+  const char* target;
+  const char* cpu_features; /* What the CPU must have, separated by spaces. */
+  const char* built_with;
+  int32_t input_count;
+  int32_t output_count;
+  int32_t kernel_count;
+  const hone_port* inputs;
+  const hone_port* outputs;
+  const hone_kernel_info* kernels;
+
+  /* Calls that return int return a hone_status, and explain a failure in `error` if it is not
+   * NULL. `create` checks the CPU first. `options` may be NULL. */
+  int (*create)(const hone_module* module, const hone_options* options, hone_context** context,
+                hone_error* error);
+  /* One tensor for each port, in order. Outputs overlap neither inputs nor each other. The call
+   * leaves each output's actual extent in its `shape`. */
+  int (*run)(hone_context* context, const hone_tensor* inputs, hone_tensor* outputs,
+             hone_error* error);
+  /* As `run`, and stores each kernel's time in `seconds[kernel_count]`. */
+  int (*profile)(hone_context* context, const hone_tensor* inputs, hone_tensor* outputs,
+                 double* seconds, hone_error* error);
+  void (*destroy)(hone_context* context);
+  size_t (*workspace_bytes)(const hone_module* module, int32_t threads);
+  int32_t (*context_threads)(const hone_context* context);
+
+  const struct hone_program* program; /* Private. */
+};
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

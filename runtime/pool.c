@@ -1,0 +1,183 @@
+#include "runtime/pool.h"
+
+#include <limits.h>
+#include <linux/futex.h>
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "runtime/cpu.h"
+
+/* Two cache lines, because prefetchers fetch them in pairs. */
+enum { kApart = 128, kSpinsPerClockReading = 32 };
+
+/* A wait longer than this suggests that a thread is without a core: offer it ours. */
+static const double kYieldAfterSeconds = 30e-6;
+/* Long enough to bridge the gap between calls in a loop. */
+static const double kSleepAfterSeconds = 500e-6;
+
+/* Parts are numbered on from phase to phase and from run to run. Nothing is ever reset, so a
+ * thread that wakes up late finds the old numbers taken and moves on. */
+typedef struct member {
+  _Alignas(kApart) _Atomic int64_t next_part;
+  _Alignas(kApart) hone_pool* pool;
+  char* scratch;
+  pthread_t thread;
+  int32_t index;
+} member;
+
+struct hone_pool {
+  const hone_phase* phases;
+  int32_t phase_count;
+  int32_t threads;
+  int32_t started;
+  pid_t process;
+  int64_t parts_per_run;
+  _Alignas(kApart) _Atomic int64_t parts_done;
+  _Alignas(kApart) _Atomic int64_t runs; /* Negative once the pool is closing. */
+  atomic_uint alarm;                     /* The futex. */
+  atomic_int sleepers;
+  member members[];
+};
+
+typedef struct waiter {
+  unsigned spins;
+  double since;
+} waiter;
+
+/* One step of a wait. Returns the seconds waited, or 0 if it did not read the clock. */
+static double wait_a_little(waiter* state) {
+  hone_cpu_relax();
+  if (++state->spins % kSpinsPerClockReading != 0) return 0;
+  const double now = hone_seconds();
+  if (state->spins == kSpinsPerClockReading) state->since = now;
+  if (now - state->since > kYieldAfterSeconds) sched_yield();
+  return now - state->since;
+}
+
+/* Runs what is left of one member's share of the phase whose parts are numbered from `first`. */
+static void drain(const member* self, int32_t owner, const hone_phase* phase, int64_t first) {
+  hone_pool* pool = self->pool;
+  const int64_t threads = pool->threads;
+  const int64_t begin = first + (phase->parts * owner + threads - 1) / threads;
+  const int64_t end = first + (phase->parts * (owner + 1) + threads - 1) / threads;
+  _Atomic int64_t* next = &pool->members[owner].next_part;
+  int64_t done = 0;
+  int64_t seen = atomic_load_explicit(next, memory_order_relaxed);
+  for (;;) {
+    const int64_t part = seen > begin ? seen : begin;
+    if (part >= end) break;
+    if (!atomic_compare_exchange_weak(next, &seen, part + 1)) continue;
+    phase->function(phase->arguments, part - first, self->scratch);
+    seen = part + 1;
+    ++done;
+  }
+  if (done > 0) atomic_fetch_add(&pool->parts_done, done);
+}
+
+static void take_part(const member* self, int64_t run, double* seconds) {
+  hone_pool* pool = self->pool;
+  int64_t first = run * pool->parts_per_run;
+  double started = seconds ? hone_seconds() : 0;
+  for (int32_t index = 0; index < pool->phase_count; ++index) {
+    const hone_phase* phase = &pool->phases[index];
+    waiter state = {0, 0};
+    int32_t visited = 0;
+    while (atomic_load_explicit(&pool->parts_done, memory_order_acquire) < first + phase->parts) {
+      if (visited < pool->threads) {
+        drain(self, (self->index + visited++) % pool->threads, phase, first);
+      } else {
+        wait_a_little(&state);
+      }
+    }
+    first += phase->parts;
+    if (seconds) {
+      const double now = hone_seconds();
+      seconds[index] = now - started;
+      started = now;
+    }
+  }
+}
+
+static int64_t await_run(hone_pool* pool, int64_t last_seen) {
+  waiter state = {0, 0};
+  for (;;) {
+    const unsigned alarm = atomic_load(&pool->alarm);
+    const int64_t runs = atomic_load(&pool->runs);
+    if (runs != last_seen) return runs;
+    if (wait_a_little(&state) < kSleepAfterSeconds) continue;
+    atomic_fetch_add(&pool->sleepers, 1);
+    syscall(SYS_futex, &pool->alarm, FUTEX_WAIT_PRIVATE, alarm, NULL, NULL, 0);
+    atomic_fetch_sub(&pool->sleepers, 1);
+  }
+}
+
+static void announce(hone_pool* pool, int64_t runs) {
+  atomic_store(&pool->runs, runs);
+  atomic_fetch_add(&pool->alarm, 1);
+  if (atomic_load(&pool->sleepers) > 0) {
+    syscall(SYS_futex, &pool->alarm, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
+  }
+}
+
+static void* serve(void* argument) {
+  const member* self = argument;
+  hone_flush_denormals();
+  for (int64_t runs = await_run(self->pool, 0); runs > 0; runs = await_run(self->pool, runs)) {
+    take_part(self, runs - 1, NULL);
+  }
+  return NULL;
+}
+
+hone_pool* hone_pool_create(const hone_phase* phases, int32_t phase_count, int32_t threads,
+                            char* scratch, int64_t scratch_bytes) {
+  const size_t bytes = sizeof(hone_pool) + (size_t)threads * sizeof(member);
+  hone_pool* pool = aligned_alloc(kApart, bytes);
+  if (!pool) return NULL;
+  memset(pool, 0, bytes);
+  pool->phases = phases;
+  pool->phase_count = phase_count;
+  pool->threads = threads;
+  pool->process = getpid();
+  for (int32_t index = 0; index < phase_count; ++index) pool->parts_per_run += phases[index].parts;
+  for (int32_t index = 0; index < threads; ++index) {
+    pool->members[index].pool = pool;
+    pool->members[index].index = index;
+    pool->members[index].scratch = scratch + index * scratch_bytes;
+  }
+
+  /* The application's signals are for its own threads. */
+  sigset_t all;
+  sigset_t previous;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &previous);
+  for (pool->started = 1; pool->started < threads; ++pool->started) {
+    member* helper = &pool->members[pool->started];
+    if (pthread_create(&helper->thread, NULL, serve, helper) != 0) break;
+  }
+  pthread_sigmask(SIG_SETMASK, &previous, NULL);
+  return pool;
+}
+
+void hone_pool_run(hone_pool* pool, double* seconds) {
+  const unsigned mode = hone_flush_denormals();
+  const int64_t run = atomic_load(&pool->runs);
+  announce(pool, run + 1);
+  take_part(&pool->members[0], run, seconds);
+  hone_restore_float_mode(mode);
+}
+
+void hone_pool_destroy(hone_pool* pool) {
+  if (!pool) return;
+  announce(pool, -1);
+  /* The child of a fork has the pool but not its threads. */
+  for (int32_t index = 1; index < pool->started && getpid() == pool->process; ++index) {
+    pthread_join(pool->members[index].thread, NULL);
+  }
+  free(pool);
+}

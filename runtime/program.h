@@ -1,0 +1,44 @@
+/* The tables that the compiler writes for a module, and the functions that its descriptor names. */
+#ifndef HONE_RUNTIME_PROGRAM_H_
+#define HONE_RUNTIME_PROGRAM_H_
+
+#include "runtime/hone_module.h"
+#include "runtime/pool.h"
+
+/* Spaces from 0 up are the ports: inputs, then outputs. */
+enum { HONE_SPACE_ARENA = -1, HONE_SPACE_WEIGHTS = -2 };
+
+typedef struct hone_argument {
+  int32_t space;
+  int64_t offset;
+} hone_argument;
+
+typedef struct hone_program_phase {
+  hone_part_function function;
+  int64_t parts;
+  int32_t first_argument;
+  int32_t kernel;
+} hone_program_phase;
+
+typedef struct hone_program {
+  int32_t phase_count;
+  int32_t argument_count;
+  const hone_program_phase* phases;
+  const hone_argument* arguments;
+  const char* weights;
+  int64_t weight_bytes;
+  int64_t arena_bytes;
+  int64_t scratch_bytes; /* For each thread. */
+} hone_program;
+
+int hone_create(const hone_module* module, const hone_options* options, hone_context** result,
+                hone_error* error);
+int hone_run(hone_context* context, const hone_tensor* inputs, hone_tensor* outputs,
+             hone_error* error);
+int hone_profile(hone_context* context, const hone_tensor* inputs, hone_tensor* outputs,
+                 double* seconds, hone_error* error);
+void hone_destroy(hone_context* context);
+size_t hone_workspace_bytes(const hone_module* module, int32_t threads);
+int32_t hone_context_threads(const hone_context* context);
+
+#endif

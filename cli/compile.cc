@@ -1,0 +1,76 @@
+#include <absl/strings/str_split.h>
+
+#include "cli/build.h"
+#include "cli/module_file.h"
+#include "cli/print.h"
+
+namespace hone {
+namespace {
+
+struct DumpKinds {
+  bool graph = false;
+  bool source = false;
+};
+
+StatusOr<DumpKinds> ParseDumpKinds(const std::string& text) {
+  DumpKinds kinds;
+  for (const auto word :
+       absl::StrSplit(text.empty() ? "all" : text, absl::ByAnyChar(", "), absl::SkipEmpty())) {
+    const bool graph = word == "all" || word == "graph" || word == "relay";
+    const bool source = word == "all" || word == "c" || word == "source";
+    if (!graph && !source)
+      return BadInput("--dump-code '{}' is not known; give graph, c or all", std::string(word));
+    kinds = {kinds.graph || graph, kinds.source || source};
+  }
+  return kinds;
+}
+
+Status WriteDump(const Path& folder, const std::vector<SourceFile>& files) {
+  std::error_code error;
+  std::filesystem::create_directory(folder, error);
+  if (error) return BadInput("cannot create {}: {}", folder.string(), error.message());
+  for (const SourceFile& file : files)
+    HONE_RETURN_IF_ERROR(ReplaceFile(folder / file.name, file.text));
+  return OkStatus();
+}
+
+void PrintReport(const proto::CompileReport& report) {
+  for (const std::string& line : DescribeTuning(report)) fmt::print("{}\n", Printable(line));
+  if (report.has_dump()) fmt::print("Dumped the code in {}/.\n", Printable(report.dump()));
+  fmt::print("Wrote {}: {}, {:.1f} MB of weights, {:.1f} MB of activations, for {}.\n",
+             Printable(report.output()), Count(report.kernels(), "kernel"),
+             report.weight_bytes() / 1e6, report.arena_bytes() / 1e6,
+             Count(report.threads(), "thread"));
+  fmt::print("It needs x86-64 Linux and a CPU with {} ({}).\n",
+             fmt::join(report.cpu_features(), " "), report.target());
+}
+
+}  // namespace
+
+Status Compile(const Options& options) {
+  if (options.output_format != "so")
+    return BadInput("--output-format '{}' is not supported; use so", options.output_format);
+  const std::string output = options.output.empty() ? "module.tar" : options.output;
+  HONE_RETURN_IF_ERROR(CheckModulePath(output));
+  HONE_RETURN_IF_ERROR(CheckModuleName(options.module_name));
+  DumpKinds dump;
+  if (options.dump_code) {
+    HONE_ASSIGN_OR_RETURN(dump, ParseDumpKinds(*options.dump_code));
+  }
+
+  const std::atomic<bool>& interrupted = CatchInterrupts();
+  HONE_ASSIGN_OR_RETURN(Built built, BuildModule(options, &interrupted));
+  if (dump.graph) HONE_RETURN_IF_ERROR(WriteDump(output + ".dump", built.graphs));
+  if (dump.source) HONE_RETURN_IF_ERROR(WriteDump(output + ".dump", built.module.sources));
+  if (dump.graph || dump.source) built.report.set_dump(Utf8(output + ".dump"));
+  HONE_RETURN_IF_ERROR(WriteModuleFile(output, built.module.library, options.module_name));
+  built.report.set_output(Utf8(output));
+  if (options.json) {
+    PrintJson(built.report);
+  } else {
+    PrintReport(built.report);
+  }
+  return OkStatus();
+}
+
+}  // namespace hone

@@ -1,0 +1,180 @@
+#include <CLI/CLI.hpp>
+#include <clocale>
+#include <csignal>
+
+#include "cli/commands.h"
+#include "cli/print.h"
+#include "cli/subject.h"
+#include "compiler/module/compile.h"
+
+namespace hone {
+namespace {
+
+using Action = Status (*)(const Options&);
+
+CLI::Validator From1To(int most) { return CLI::Range(1, most).description(""); }
+
+class CommandLine {
+ public:
+  CommandLine() {
+    app_.set_version_flag("--version", std::string("hone ") + kVersion);
+    app_.require_subcommand(1);
+    app_.option_defaults()->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
+    AddTune();
+    AddCompile();
+    AddRun();
+    AddModel(AddCommand("tasks", "List a model's tuning tasks", Tasks));
+    CLI::App* best =
+        AddCommand("best", "Show the best schedules of a model, a conv or a whole log", Best);
+    AddModel(best);
+    AddRecords(best);
+  }
+
+  // Returns the exit status.
+  int Execute(int argc, char** argv) {
+    Status status;
+    try {
+      app_.parse(argc, argv);
+      status = Dispatch();
+    } catch (const CLI::Success& request) {
+      return app_.exit(request);
+    } catch (const CLI::ParseError& error) {
+      options_.json = std::count(argv, argv + argc, std::string_view("--json")) > 0;
+      const bool unknown = argc > 1 && argv[1][0] != '-' && app_.get_subcommands().empty();
+      status = BadInput("{}. Try --help",
+                        unknown ? fmt::format("'{}' is not a command", argv[1]) : error.what());
+    } catch (const std::bad_alloc&) {
+      status = Failure("out of memory");
+    } catch (const std::system_error& error) {
+      status = Failure("{}", error.what());
+    }
+    if (!status.ok()) Report(status);
+    if (std::fflush(stdout) != 0 && status.ok()) {
+      Notice("error: cannot write to standard output: " + ErrorText(errno));
+      return 1;
+    }
+    return status.ok() ? 0 : (absl::IsInvalidArgument(status) ? 2 : 1);
+  }
+
+ private:
+  Status Dispatch() {
+    // --dump-code needs no value, so it may have taken the model's name for one.
+    if (dump_code_->count() > 0) {
+      const bool took_model = options_.model.empty() && options_.conv2d.empty();
+      if (took_model) options_.model = dump_kinds_;
+      options_.dump_code = took_model ? "" : dump_kinds_;
+    }
+    HONE_RETURN_IF_ERROR(ApplyMachineFlags(options_));
+    return action_(options_);
+  }
+
+  void Report(const Status& status) const {
+    Notice("error: " + Message(status));
+    if (!options_.json || PrintedJson()) return;
+    proto::ErrorReport report;
+    report.set_error(Utf8(Message(status)));
+    PrintJson(report);
+  }
+
+  CLI::App* AddCommand(const char* name, const char* description, Action action) {
+    CLI::App* command = app_.add_subcommand(name, description);
+    command->callback([this, action] { action_ = action; });
+    command->add_flag("--json", options_.json, "Print one JSON object");
+    command->add_option("--target", options_.target,
+                        "native (or llvm), x86-64-v4, x86-64-v3, or \"llvm -mcpu=CPU\"");
+    command->add_option("--device,--rpc-key", options_.device,
+                        "cpu, or a device class in the records");
+    command->add_option("--threads", options_.threads, "Default: the allowed physical cores")
+        ->check(From1To(kMaxThreads));
+    command->add_option("--cores", options_.cores, "big, little, all, or a list such as 0,2-3");
+    command->add_option("--precision", options_.precision, "fp32");
+    command->add_option("--input-shapes", options_.input_shapes, "Such as \"data:[1,3,224,224]\"");
+    return command;
+  }
+
+  void AddModel(CLI::App* command) {
+    command->add_option("MODEL", options_.model, "An ONNX file");
+    command->add_option("--conv2d", options_.conv2d,
+                        "One conv in place of a model: c=64,h=56,w=56,k=64,kernel=3x3,pad=1");
+  }
+
+  CLI::Option* AddRecords(CLI::App* command) {
+    return command->add_option("--tuning-records", options_.tuning_records,
+                               "A SQLite log or a JSON export (default: hone.db)");
+  }
+
+  void AddOptionalRecords(CLI::App* command) {
+    command->add_flag("--no-records", options_.no_records, "Use the default schedules")
+        ->excludes(AddRecords(command));
+  }
+
+  void AddTune() {
+    CLI::App* command = AddCommand("tune", "Search for fast schedules on this machine", Tune);
+    AddModel(command);
+    AddRecords(command);
+    command->add_option("-o,--output", options_.output,
+                        "Merge the best records into this JSON export");
+    command->add_option("--time-budget", options_.time_budget, "Such as 30s or 10m (default: 60s)");
+    command->add_option("--trials", options_.trials, "Trials in all; lifts the default time limit")
+        ->check(From1To(INT32_MAX));
+  }
+
+  void AddCompile() {
+    CLI::App* command =
+        AddCommand("compile", "Build a library with the best schedules on record", Compile);
+    AddModel(command);
+    AddOptionalRecords(command);
+    command->add_option("-o,--output", options_.output,
+                        "A .so, or a .tar that adds headers (default: module.tar)");
+    command->add_flag("--require-tuned", options_.require_tuned, "Fail if any layer has no record");
+    command->add_option("-f,--output-format", options_.output_format, "so");
+    command->add_option("--module-name", options_.module_name,
+                        "The prefix of the module's symbols (default: model)");
+    command->add_option("--cross-compiler", options_.cross_compiler,
+                        "The C compiler that builds the module");
+    dump_code_ = command
+                     ->add_option("--dump-code", dump_kinds_,
+                                  "Write graph, c or all (the default) to OUTPUT.dump/")
+                     ->expected(0, 1);
+  }
+
+  void AddRun() {
+    constexpr int kMostRuns = 100'000'000;
+    CLI::App* command = AddCommand("run", "Run, time, profile or check a module", Run);
+    command->add_option("MODULE", options_.model, "A .so or .tar, or an ONNX file to compile first")
+        ->required();
+    AddOptionalRecords(command);
+    command->add_option("-i,--inputs", options_.inputs, "An .npz or .npy file");
+    command->add_option("--fill-mode", options_.fill_mode, "For want of --inputs")
+        ->check(CLI::IsMember({"zeros", "ones", "random"}));
+    command->add_option("-o,--output,--outputs", options_.output,
+                        "Write output_0, output_1, ... to this .npz");
+    command->add_flag("--print-time", options_.print_time,
+                      "Print the mean, median, max, min and std in ms");
+    command->add_option("--repeat", options_.repeat, "How many times to measure (default: 10)")
+        ->check(From1To(kMostRuns));
+    command->add_option("--number", options_.number, "Runs in each measurement (default: 1)")
+        ->check(From1To(kMostRuns));
+    command->add_flag("--profile", options_.profile, "List each kernel's time, GFLOPS and share");
+    command->add_option("--check", options_.check,
+                        "Compare with the reference interpreter on this ONNX file");
+  }
+
+  CLI::App app_{"hone tunes and compiles convolutional networks for the machine that runs them.",
+                "hone"};
+  Options options_;
+  Action action_ = nullptr;
+  CLI::Option* dump_code_ = nullptr;
+  std::string dump_kinds_;
+};
+
+}  // namespace
+}  // namespace hone
+
+int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): any other is a bug.
+  // libarchive drops names that the locale cannot hold.
+  std::setlocale(LC_CTYPE, "C.UTF-8");
+  // A limit on file size is then an error that can be reported, as a full disk is.
+  std::signal(SIGXFSZ, SIG_IGN);
+  return hone::CommandLine().Execute(argc, argv);
+}

@@ -1,0 +1,26 @@
+// NumPy's .npz and .npy files.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/file.h"
+#include "compiler/graph/tensor.h"
+
+namespace hone {
+
+struct NamedType {
+  std::string name;
+  TensorType type;
+};
+
+// One float32 tensor for each of `wanted`, in order. Arrays match by name, or by position if they
+// were saved without names. An array is judged by its header, before its data is read.
+StatusOr<std::vector<Tensor>> ReadInputs(const Path& path, const std::vector<NamedType>& wanted);
+
+// Names them output_0, output_1 and so on.
+Status WriteOutputs(const Path& path, const std::vector<Tensor>& tensors);
+
+std::string OutputKey(size_t index);
+
+}  // namespace hone

@@ -1,0 +1,24 @@
+// Exports: the best of a log as sorted JSON Lines, fit to be checked in.
+#pragma once
+
+#include "base/file.h"
+#include "db/log.h"
+
+namespace hone {
+
+// Whether `path` is a SQLite file or, if it is absent or empty, does not have a JSON name.
+bool IsLogFile(const Path& path);
+
+// A line that cannot be read in full is bad input, so that rewriting a file never loses any of it.
+StatusOr<Selection> ReadExport(const Path& path);
+
+// Says before any long work whether MergeIntoExport would refuse `path`.
+Status CheckExportTarget(const Path& path);
+
+// Rewrites `path` with the best of what it held and of `selection`.
+Status MergeIntoExport(const Path& path, const Selection& selection);
+
+// An existing log, or an export read into a log in memory.
+StatusOr<Log> OpenRecords(const Path& path);
+
+}  // namespace hone

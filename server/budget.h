@@ -1,0 +1,58 @@
+// How a job's time and trials are divided between the search and its closing.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+namespace hone {
+
+class Budget {
+ public:
+  struct ModelSize {
+    int tasks;
+    int64_t weight_bytes;
+    // A single conv has no whole model to close with.
+    bool has_closing;
+  };
+
+  // A limit of 0 is none.
+  Budget(double seconds, int trials, ModelSize model)
+      : seconds_(seconds), max_trials_(trials), model_(model) {}
+
+  // The first call starts the clock.
+  void BeginLease(double now, int trials);
+  // `built` counts the holder too.
+  void EndBatch(double lease_seconds, int planned, int trials, int built);
+
+  double seconds() const { return seconds_; }
+  double Elapsed(double now) const { return started_ ? now - *started_ : 0; }
+  int trials() const { return trials_; }
+
+  // How many trials the next batch may have. 0 once the search must stop.
+  int NextBatchSize(double now, int untimed_tasks, double model_seconds) const;
+  // For a lease of the search. 0 is no limit.
+  double SearchSecondsLeft(double now, double model_seconds) const;
+
+  // How many finalists of each task to try inside the model. 0 if not even the duel fits.
+  int Finalists(double model_seconds) const;
+  // For a lease of the closing, which leaves time for the duel unless it is the duel.
+  double ClosingSecondsLeft(double now, double model_seconds, bool duel) const;
+  // How long a lease of the closing spends on timing.
+  double TimingSeconds() const;
+
+ private:
+  double ModelsSeconds(int variants, double model_seconds) const;
+  double ClosingSeconds(int finalists, double model_seconds) const;
+  double SecondsPerTrial() const;
+
+  double seconds_;
+  int max_trials_;
+  ModelSize model_;
+  std::optional<double> started_;
+  int trials_ = 0;
+  int trials_under_way_ = 0;
+  double batch_seconds_ = 0;
+  int built_ = 0;
+};
+
+}  // namespace hone

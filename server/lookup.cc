@@ -1,0 +1,85 @@
+#include "server/lookup.h"
+
+#include <algorithm>
+
+namespace hone {
+namespace {
+
+// The ways in which a record's context differs, and how much they matter.
+std::pair<int, std::string> Differences(const proto::Task& recorded, const proto::Task& wanted) {
+  int distance = 0;
+  std::vector<std::string> ways;
+  const auto differs = [&](bool condition, int weight, std::string way) {
+    if (!condition) return;
+    distance += weight;
+    ways.push_back(std::move(way));
+  };
+  differs(recorded.threads() != wanted.threads(),
+          8 * std::min(kMaxThreads, std::abs(recorded.threads() - wanted.threads())),
+          fmt::format("--threads {}", recorded.threads()));
+  differs(recorded.cold_weights() != wanted.cold_weights(), 4,
+          recorded.cold_weights() ? "cold weights" : "hot weights");
+  differs(recorded.fusion() != wanted.fusion(), 2,
+          recorded.fusion().empty() ? "nothing fused" : recorded.fusion());
+  differs(recorded.layout() != wanted.layout(), 1, "another layout");
+  return {distance, fmt::format("tuned with {}", fmt::join(ways, " and "))};
+}
+
+}  // namespace
+
+StatusOr<Schedule> LegalSchedule(const std::string& text, const Task& task,
+                                 const Setting& setting) {
+  HONE_ASSIGN_OR_RETURN(Schedule schedule, ParseSchedule(text));
+  HONE_RETURN_IF_ERROR(Estimate(task.workload, setting, schedule).status());
+  return schedule;
+}
+
+StatusOr<Choice> ChooseRecord(Log& log, const Task& task, const Setting& setting) {
+  HONE_ASSIGN_OR_RETURN(std::vector<proto::Record> records, log.RecordsFor(task.key.identity()));
+  std::string note =
+      records.empty() ? "no record of this conv"
+                      : fmt::format("tuned only for device class '{}'", records[0].device_class());
+  const std::string device_class = setting.target.key();
+  std::erase_if(records,
+                [&](const proto::Record& each) { return each.device_class() != device_class; });
+  std::ranges::stable_sort(records, std::less(), [&](const proto::Record& each) {
+    return Differences(each.task(), task.key).first;
+  });
+  for (const proto::Record& record : records) {
+    const StatusOr<Schedule> schedule = LegalSchedule(record.schedule(), task, setting);
+    if (!schedule.ok()) {
+      note = "its record does not apply: " + Message(schedule.status());
+      continue;
+    }
+    const auto [distance, ways] = Differences(record.task(), task.key);
+    return distance == 0 ? Choice{Choice::Source::kRecord, *schedule, record}
+                         : Choice{Choice::Source::kNearest, *schedule, record, ways};
+  }
+  return Choice{Choice::Source::kDefault, DefaultSchedule(task.workload, setting), std::nullopt,
+                note};
+}
+
+StatusOr<std::vector<Choice>> ChooseSchedules(Log& log, const std::string& model,
+                                              const std::vector<Task>& tasks,
+                                              const Setting& setting) {
+  HONE_ASSIGN_OR_RETURN(const std::optional<proto::Plan> plan,
+                        log.NewestPlan(model, setting.target.key(), setting.threads));
+  std::map<std::string, std::string> planned;
+  if (plan) {
+    for (const proto::Plan::Choice& each : plan->choices()) planned[each.task()] = each.schedule();
+  }
+  std::vector<Choice> choices;
+  for (const Task& task : tasks) {
+    HONE_ASSIGN_OR_RETURN(Choice choice, ChooseRecord(log, task, setting));
+    if (const auto text = planned.find(task.key.id()); text != planned.end()) {
+      HONE_ASSIGN_OR_RETURN(const bool wrong,
+                            log.GaveWrongAnswer(task.key.id(), setting.target.key(), text->second));
+      const StatusOr<Schedule> schedule = LegalSchedule(text->second, task, setting);
+      if (schedule.ok() && !wrong) choice = {Choice::Source::kPlan, *schedule, choice.record};
+    }
+    choices.push_back(std::move(choice));
+  }
+  return choices;
+}
+
+}  // namespace hone

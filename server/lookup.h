@@ -1,0 +1,40 @@
+// Which schedule a task gets from a log. Tuning, queries and compiling all ask here.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "compiler/wire/task.h"
+#include "db/log.h"
+
+namespace hone {
+
+struct Choice {
+  enum class Source : uint8_t {
+    kPlan,
+    kRecord,   // For the task's own context.
+    kNearest,  // For the same conv in the most similar context.
+    kDefault,
+  };
+
+  Source source = Source::kDefault;
+  Schedule schedule;
+  // The best legal record, unless there is none. A plan may hold another schedule.
+  std::optional<proto::Record> record = std::nullopt;
+  // Why the source is kNearest or kDefault.
+  std::string note = {};
+};
+
+// Never kPlan. Records of other device classes are not applied.
+StatusOr<Choice> ChooseRecord(Log& log, const Task& task, const Setting& setting);
+
+// One for each task: from the model's plan, else from records, else the default.
+StatusOr<std::vector<Choice>> ChooseSchedules(Log& log, const std::string& model,
+                                              const std::vector<Task>& tasks,
+                                              const Setting& setting);
+
+// The schedule in `text`, if it is legal for the task.
+StatusOr<Schedule> LegalSchedule(const std::string& text, const Task& task, const Setting& setting);
+
+}  // namespace hone

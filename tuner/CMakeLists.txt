@@ -1,0 +1,1 @@
+hone_library(tuner PUBLIC hone_compiler PRIVATE PkgConfig::xgboost)

@@ -1,0 +1,7 @@
+hone_library(worker PUBLIC hone_compiler hone_rpc)
+hone_embed(hone_worker RunnerSources ${CMAKE_CURRENT_SOURCE_DIR}/runner/protocol.h
+           ${CMAKE_CURRENT_SOURCE_DIR}/runner/runner.c)
+
+# A worker compiles the runner itself. This copy is only here to be warned about and linted.
+add_library(hone_runner_check OBJECT runner/runner.c)
+target_compile_definitions(hone_runner_check PRIVATE _GNU_SOURCE)

@@ -1,0 +1,120 @@
+#include <cmath>
+#include <numeric>
+
+#include "base/numbers.h"
+#include "compiler/reference/interpreter.h"
+#include "compiler/wire/wire.h"
+#include "worker/measure.h"
+
+namespace hone {
+namespace {
+
+constexpr int kLeastRounds = 4;
+constexpr int kMostRounds = 40;
+// The first run after a switch finds the caches full of another variant's data.
+constexpr Runner::Timing kTurn = {
+    .warm_up_seconds = 3e-4, .min_seconds = 4e-3, .min_runs = 1, .max_runs = 50, .profile = true};
+
+// Weights that keep activations near 1 through any depth, and positive scales and biases.
+std::vector<std::string> SeededContents(const Program& program) {
+  std::vector<float> limits(program.buffers.size());
+  for (const Step& step : program.steps) {
+    if (const Conv* conv = step.workload.conv()) {
+      const int64_t fan_in = ElementCount(conv->weight_shape()) / conv->filters;
+      limits[step.inputs[step.workload.stage().weights].buffer] =
+          std::sqrt(3 / static_cast<float>(fan_in));
+    }
+  }
+  std::vector<std::string> contents(program.buffers.size());
+  for (size_t index = 0; index < contents.size(); ++index) {
+    const Buffer& buffer = program.buffers[index];
+    if (buffer.kind != Buffer::Kind::kInput && buffer.kind != Buffer::Kind::kConstant) continue;
+    const Shape shape = {buffer.bytes / SizeOf(DType::kFloat32)};
+    const float limit = limits[index];
+    contents[index] = (limit > 0 ? Tensor::Random(shape, index, -limit, limit)
+                                 : Tensor::Random(shape, index, 0.25F, 1))
+                          .bytes();
+  }
+  return contents;
+}
+
+StatusOr<Schedules> ReadVariant(const Program& program,
+                                const proto::Lease::Models::Variant& variant) {
+  if (variant.schedules_size() != std::ssize(program.steps))
+    return BadInput("a variant lacks a schedule");
+  Schedules schedules;
+  for (int step = 0; step < variant.schedules_size(); ++step) {
+    if (variant.schedules(step).empty()) continue;
+    HONE_ASSIGN_OR_RETURN(schedules[WorkloadKey(program.steps[step].workload)],
+                          ParseSchedule(variant.schedules(step)));
+  }
+  return schedules;
+}
+
+Status CheckAgainstFirst(Rig& rig, const Program& program, size_t count) {
+  HONE_ASSIGN_OR_RETURN(const std::vector<std::string> expected, rig.Run(0));
+  for (size_t variant = 1; variant < count && rig.ok(0); ++variant) {
+    HONE_ASSIGN_OR_RETURN(const std::vector<std::string> actual, rig.Run(variant));
+    for (size_t output = 0; output < actual.size() && rig.ok(variant); ++output) {
+      const TensorType& type = program.outputs[output].type;
+      const Difference difference = Compare({type, actual[output]}, {type, expected[output]});
+      if (difference.acceptable()) continue;
+      rig.Fail(
+          variant, proto::WRONG_ANSWER,
+          fmt::format("output {} has a relative error of {:.3g}", output, difference.relative_l2));
+    }
+  }
+  return OkStatus();
+}
+
+// One turn of a variant. Adds the round's time to its result, and each run's to `step_times`.
+Status TakeTurn(Rig& rig, size_t variant, std::vector<std::vector<double>>& step_times) {
+  HONE_ASSIGN_OR_RETURN(const std::vector<double> times, rig.Time(variant, kTurn, 0));
+  if (!rig.ok(variant)) return OkStatus();
+  const std::vector<KernelCall>& calls = rig.executable(variant).calls;
+  std::vector<double> totals;
+  for (size_t first = 0; first < times.size(); first += calls.size()) {
+    for (std::vector<double>& step : step_times) step.push_back(0);
+    double& total = totals.emplace_back();
+    for (size_t call = 0; call < calls.size(); ++call) {
+      step_times[calls[call].step].back() += times[first + call];
+      total += times[first + call];
+    }
+  }
+  rig.result(variant).add_seconds(Median(totals));
+  return OkStatus();
+}
+
+}  // namespace
+
+Status MeasureModels(Equipment& equipment, const Setting& setting, const proto::Lease::Models& work,
+                     double stop_at, proto::LeaseResult& result) {
+  HONE_ASSIGN_OR_RETURN(const Program program, FromProto(work.program()));
+  std::vector<Schedules> variants;
+  for (const auto& variant : work.variants()) {
+    HONE_ASSIGN_OR_RETURN(variants.emplace_back(), ReadVariant(program, variant));
+  }
+  if (variants.empty()) return BadInput("the lease has no variants");
+  const std::vector<std::string> contents = SeededContents(program);
+  Rig rig(equipment, program, setting, contents);
+  HONE_RETURN_IF_ERROR(rig.Build(variants));
+  HONE_RETURN_IF_ERROR(CheckAgainstFirst(rig, program, variants.size()));
+
+  std::vector step_times(variants.size(), std::vector<std::vector<double>>(program.steps.size()));
+  const double end = std::min(stop_at, MonotonicSeconds() + work.seconds());
+  for (int round = 0; round < (MonotonicSeconds() < end ? kMostRounds : kLeastRounds); ++round) {
+    for (size_t turn = 0; turn < variants.size(); ++turn) {
+      const size_t variant = (turn + round) % variants.size();
+      HONE_RETURN_IF_ERROR(TakeTurn(rig, variant, step_times[variant]));
+    }
+  }
+  for (size_t variant = 0; variant < variants.size(); ++variant) {
+    proto::LeaseResult::Model* model = result.add_models();
+    *model->mutable_total() = rig.result(variant);
+    for (const std::vector<double>& times : step_times[variant])
+      model->add_step_seconds(Median(times));
+  }
+  return OkStatus();
+}
+
+}  // namespace hone

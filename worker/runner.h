@@ -1,0 +1,63 @@
+// The worker's side of the runner: a child process that holds buffers and one library.
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "compiler/module/toolchain.h"
+#include "worker/runner/protocol.h"
+
+namespace hone {
+
+// Aborted means that the child died, and DeadlineExceeded that it hung. After either, its buffers
+// and library are gone, and Start must be called again.
+class Runner {
+ public:
+  struct Timing {
+    double warm_up_seconds = 0;
+    double min_seconds = 0;
+    int min_runs = 1;
+    int max_runs = 1;
+    bool profile = false;
+  };
+
+  // Compiles the runner's program, which also proves the toolchain.
+  static StatusOr<Runner> Build(Toolchain& toolchain, const std::atomic<bool>* cancelled);
+
+  bool running() const { return process_ != nullptr; }
+  Status Start();
+
+  Status Load(std::string_view library);
+  Status Allocate(int buffer, int64_t bytes);
+  // Allocates the buffer to fit.
+  Status Upload(int buffer, std::string_view bytes);
+  Status Write(int buffer, int64_t offset, std::string_view bytes);
+  Status Fill(int buffer, int64_t offset, int64_t bytes, uint32_t word);
+  StatusOr<std::string> Read(int buffer, int64_t offset, int64_t bytes);
+
+  // One run, on a poisoned workspace.
+  Status RunOnce(const std::string& module, int threads, const std::vector<hone_binding>& bindings,
+                 double timeout);
+  // A time for each run, or for each kernel of each run.
+  StatusOr<std::vector<double>> Time(const std::string& module, int threads,
+                                     const std::vector<hone_binding>& bindings,
+                                     const Timing& timing, double timeout);
+
+ private:
+  Runner(Path program, const std::atomic<bool>* cancelled)
+      : program_(std::move(program)), cancelled_(cancelled) {}
+
+  StatusOr<std::string> Call(hone_request request, std::string_view payload, double timeout);
+  StatusOr<std::string> ReadReply(const Deadline& deadline);
+  StatusOr<std::vector<double>> Run(const std::string& module, hone_run_request request,
+                                    const std::vector<hone_binding>& bindings, double timeout);
+
+  Path program_;
+  const std::atomic<bool>* cancelled_;
+  std::unique_ptr<Process> process_;
+};
+
+}  // namespace hone

@@ -1,0 +1,62 @@
+/* Between a worker and its runner, over the runner's standard input and output. The two share no
+ * files. Each request is a header and a payload, and gets one reply. Numbers are little-endian.
+ * The runner begins by sending a reply whose payload is the version, as an int64_t. */
+#ifndef HONE_RUNNER_PROTOCOL_H_
+#define HONE_RUNNER_PROTOCOL_H_
+
+#include <stdint.h>
+
+#define HONE_RUNNER_VERSION 1
+
+enum hone_request_kind {
+  /* Replaces the library with the payload. */
+  HONE_LOAD = 1,
+  /* Replaces buffer `buffer` by one of `bytes` that ends at a page that cannot be touched. */
+  HONE_ALLOCATE = 2,
+  /* Copies the payload to `offset`. */
+  HONE_WRITE = 3,
+  /* Repeats the payload, one 32-bit word, over `bytes` from `offset`. */
+  HONE_FILL = 4,
+  /* Replies with `bytes` from `offset`. */
+  HONE_READ = 5,
+  /* The payload is a hone_run_request and a hone_binding for each input and output. Replies with
+   * doubles: for each run, its time or, when profiling, the time of each kernel. */
+  HONE_RUN = 6
+};
+
+typedef struct hone_request {
+  int64_t kind;
+  int64_t buffer;
+  int64_t offset;
+  int64_t bytes;
+  int64_t payload_bytes;
+} hone_request;
+
+/* If `failed`, the payload says why. */
+typedef struct hone_reply {
+  int64_t failed;
+  int64_t payload_bytes;
+} hone_reply;
+
+typedef struct hone_run_request {
+  char symbol[64];
+  int64_t threads;
+  int64_t poison_workspace;
+  int64_t profile;
+  /* Untimed runs come first, for this long. */
+  double warm_up_seconds;
+  /* Then timed runs, until both minimums are met or the maximum is reached. */
+  double min_seconds;
+  int64_t min_runs;
+  int64_t max_runs;
+} hone_run_request;
+
+typedef struct hone_binding {
+  int64_t buffer;
+  int64_t offset;
+  /* If not 0, each run uses the next stretch of a cycle of this many bytes, in place of `offset`.
+   */
+  int64_t cycle_bytes;
+} hone_binding;
+
+#endif

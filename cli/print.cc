@@ -1,6 +1,7 @@
 #include "cli/print.h"
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/str_split.h>
 #include <google/protobuf/util/json_util.h>
 
 #include <algorithm>
@@ -28,7 +29,10 @@ void PrintJson(const google::protobuf::Message& message) {
 bool PrintedJson() { return printed_json; }
 
 void Notice(const std::string& text) {
-  std::fputs(("hone: " + Printable(text) + "\n").c_str(), stderr);
+  std::string lines;
+  for (const auto line : absl::StrSplit(text, '\n'))
+    lines += (lines.empty() ? "hone: " : "  ") + Printable(std::string(line)) + "\n";
+  std::fputs(lines.c_str(), stderr);
 }
 
 std::string Utf8(const std::string& text) {

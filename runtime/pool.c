@@ -29,6 +29,8 @@ typedef struct member {
   char* scratch;
   pthread_t thread;
   int32_t index;
+  int barred_cpu; /* Taken out of `cpus`, or -1. */
+  cpu_set_t cpus; /* The mask that we last gave the thread. */
 } member;
 
 struct hone_pool {
@@ -37,6 +39,7 @@ struct hone_pool {
   int32_t threads;
   int32_t started;
   pid_t process;
+  int caller_cpu;
   int64_t parts_per_run;
   _Alignas(kApart) _Atomic int64_t parts_done;
   _Alignas(kApart) _Atomic int64_t runs; /* Negative once the pool is closing. */
@@ -125,6 +128,26 @@ static void announce(hone_pool* pool, int64_t runs) {
   }
 }
 
+/* In a virtual machine, Linux often wakes a thread on its waker's CPU while another is idle, and
+ * leaves it there for many milliseconds. So helpers may run anywhere but on the caller's CPU. */
+static void keep_helpers_away(hone_pool* pool) {
+  const int cpu = sched_getcpu();
+  if (cpu == pool->caller_cpu || cpu < 0 || cpu >= CPU_SETSIZE) return;
+  pool->caller_cpu = cpu;
+  for (int32_t index = 1; index < pool->started && getpid() == pool->process; ++index) {
+    member* helper = &pool->members[index];
+    cpu_set_t cpus;
+    if (pthread_getaffinity_np(helper->thread, sizeof cpus, &cpus) != 0) continue;
+    /* A mask that someone else has set since is theirs. */
+    if (helper->barred_cpu >= 0 && CPU_EQUAL(&cpus, &helper->cpus))
+      CPU_SET(helper->barred_cpu, &cpus);
+    helper->barred_cpu = CPU_ISSET(cpu, &cpus) && CPU_COUNT(&cpus) >= pool->threads ? cpu : -1;
+    if (helper->barred_cpu >= 0) CPU_CLR(cpu, &cpus);
+    helper->cpus = cpus;
+    pthread_setaffinity_np(helper->thread, sizeof cpus, &cpus);
+  }
+}
+
 static void* serve(void* argument) {
   const member* self = argument;
   hone_flush_denormals();
@@ -144,10 +167,12 @@ hone_pool* hone_pool_create(const hone_phase* phases, int32_t phase_count, int32
   pool->phase_count = phase_count;
   pool->threads = threads;
   pool->process = getpid();
+  pool->caller_cpu = -1;
   for (int32_t index = 0; index < phase_count; ++index) pool->parts_per_run += phases[index].parts;
   for (int32_t index = 0; index < threads; ++index) {
     pool->members[index].pool = pool;
     pool->members[index].index = index;
+    pool->members[index].barred_cpu = -1;
     pool->members[index].scratch = scratch + index * scratch_bytes;
   }
 
@@ -167,6 +192,7 @@ hone_pool* hone_pool_create(const hone_phase* phases, int32_t phase_count, int32
 void hone_pool_run(hone_pool* pool, double* seconds) {
   const unsigned mode = hone_flush_denormals();
   const int64_t run = atomic_load(&pool->runs);
+  keep_helpers_away(pool);
   announce(pool, run + 1);
   take_part(&pool->members[0], run, seconds);
   hone_restore_float_mode(mode);

@@ -47,9 +47,9 @@ void Builder::Store(const Expr& address, const Expr& value, const Access& access
   }
 }
 
-void Builder::Prefetch(const Expr& address, int cache_level) {
+void Builder::Prefetch(const Expr& address, ir::Prefetch::Use use) {
   HONE_CHECK(address.type().pointer);
-  block_.push_back({ir::Prefetch{address, cache_level}});
+  block_.push_back({ir::Prefetch{address, use}});
 }
 
 Block Builder::Nested(const std::function<void()>& body) {

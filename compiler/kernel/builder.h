@@ -24,7 +24,7 @@ class Builder {
 
   void Store(const Expr& address, const Expr& value);
   void Store(const Expr& address, const Expr& value, const Access& access);
-  void Prefetch(const Expr& address, int cache_level);
+  void Prefetch(const Expr& address, ir::Prefetch::Use use);
 
   void For(const Expr& begin, const Expr& end, const std::function<void(const Expr&)>& body);
   void For(const Expr& count, const std::function<void(const Expr&)>& body) { For(0, count, body); }

@@ -134,8 +134,10 @@ struct Perform {
 };
 // A hint, so any address will do.
 struct Prefetch {
+  enum class Use : uint8_t { kReadSoon, kReadLater, kWrite };
+
   Expr address;
-  int cache_level;
+  Use use;
 };
 struct Loop {
   Expr variable, begin, end;

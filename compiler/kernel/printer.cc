@@ -100,7 +100,7 @@ std::string Printer::Print(const Expr& expr) {
       Overloaded{[](const Integer& e) { return std::to_string(e.value); },
                  [](const Real& e) { return FloatLiteral(e.value); },
                  [&](const Variable& e) {
-                   return fmt::format("{}{}", type.pointer ? 'p' : (type.lanes > 1 ? 'v' : 'i'),
+                   return fmt::format("{}{}", type.pointer ? 'p' : (type.lanes > 1 ? 'v' : 'n'),
                                       e.id);
                  },
                  [&](const Binary& e) {
@@ -146,7 +146,9 @@ void Printer::Print(const Block& block, int depth, std::string& out) {
       },
       [&](const Perform& s) { line(Print(s.call) + ";"); },
       [&](const Prefetch& s) {
-        line(fmt::format("__builtin_prefetch({}, 0, {});", bare(s.address), 4 - s.cache_level));
+        line(fmt::format("__builtin_prefetch({}, {:d}, {});", bare(s.address),
+                         s.use == Prefetch::Use::kWrite,
+                         s.use == Prefetch::Use::kReadLater ? 2 : 3));
       },
       [&](const Loop& s) {
         line(fmt::format("for (i64 {0} = {1}; {0} < {2}; ++{0}) {{", Print(s.variable),
@@ -165,7 +167,7 @@ void Printer::Print(const Block& block, int depth, std::string& out) {
 }
 
 std::string Printer::Print(const Function& function) {
-  std::string out = "(void* const* arguments, i64 i0, void* scratch) {\n";
+  std::string out = "(void* const* arguments, i64 n0, void* scratch) {\n";
   for (size_t index = 0; index < function.arguments.size(); ++index) {
     out += fmt::format("  {} p{} = arguments[{}];\n", Print(function.arguments[index]), index + 1,
                        index);

@@ -41,7 +41,7 @@ extern const char {0}_weights[] __attribute__((visibility("hidden")));
 }  // namespace
 
 std::vector<std::string> KernelFlags(const InstructionSet& isa) {
-  std::vector<std::string> flags = {"-O2", "-fno-tree-vectorize"};
+  std::vector<std::string> flags = {"-O2", "-fno-tree-vectorize", "-fno-builtin"};
   flags.insert(flags.end(), isa.compiler_flags.begin(), isa.compiler_flags.end());
   return flags;
 }

@@ -29,7 +29,8 @@ InstructionSet Avx512() {
           64,
           32,
           {"avx2", "fma", "bmi2", "avx512f", "avx512bw", "avx512dq", "avx512vl"},
-          {"-mavx2", "-mfma", "-mbmi2", "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"},
+          {"-mavx2", "-mfma", "-mprfchw", "-mbmi2", "-mavx512f", "-mavx512bw", "-mavx512dq",
+           "-mavx512vl"},
           WithAvxArithmetic(
               {{Instruction::kScaleByPower, kFloat,
                 R"(__asm__("vscalefps %2, %1, %0" : "=v"(a) : "v"(a), "v"(b)); return a;)"},
@@ -48,7 +49,7 @@ InstructionSet Avx2() {
           32,
           16,
           {"avx2", "fma"},
-          {"-mavx2", "-mfma"},
+          {"-mavx2", "-mfma", "-mprfchw"},
           WithAvxArithmetic(
               {{Instruction::kLoadFirst, kFloat,
                 R"(f32x8 a; i32x8 mask = (i32x8){0, 1, 2, 3, 4, 5, 6, 7} < (int)(n < 8 ? n : 8);

@@ -175,10 +175,14 @@ void Site::Store(const Point& step, const Expr& count, const Expr& result) const
             {lanes_, count, workload_->output.strides[axis_]});
 }
 
-void Site::Prefetch(const Point& step) const {
+void Site::Prefetch(const Point& step, int64_t floats) const {
   for (const auto& [argument, origin] : origins_) {
-    if (operand(argument).shape == workload_->output.shape && argument != workload_->overwrites) {
-      b_->Prefetch(Address(argument, step), 1);
+    const Shape& strides = operand(argument).strides;
+    if (strides[axis_] != 1 || strides[kWidthAxis] == 0 || argument == workload_->overwrites)
+      continue;
+    for (int64_t done = 0; done < floats; done += kLineFloats) {
+      b_->Prefetch(Address(argument, step) + done,
+                   argument == output() ? Use::kWrite : Use::kReadSoon);
     }
   }
 }

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "base/numbers.h"
 #include "compiler/kernel/builder.h"
 #include "compiler/kernel/kernel.h"
 #include "compiler/program/workload.h"
@@ -14,8 +15,10 @@ namespace hone {
 
 using ir::Builder;
 using ir::Expr;
+using Use = ir::Prefetch::Use;
 
 inline constexpr int64_t kFloatBytes = sizeof(float);
+inline constexpr int64_t kLineFloats = kCacheLineBytes / kFloatBytes;
 
 // An index for each axis of a tensor.
 using Point = std::vector<Expr>;
@@ -58,8 +61,9 @@ class Site {
   Expr Value(const Point& step, const Expr& count, const Expr& result = 0) const;
   // Stores Value(...) to the output.
   void Store(const Point& step, const Expr& count, const Expr& result = 0) const;
-  // Asks for the memory that Store will read and write.
-  void Prefetch(const Point& step) const;
+  // Asks early for `floats` along the vectors' axis, in each operand that varies from pixel to
+  // pixel. Writing a line that another core has read costs far more than reading it.
+  void Prefetch(const Point& step, int64_t floats) const;
 
  private:
   struct Evaluation;

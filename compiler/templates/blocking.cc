@@ -7,7 +7,8 @@ namespace {
 
 // Bytes a cycle, for one core.
 constexpr double kFromSharedCache = 24;
-constexpr double kFromMemory = 7.5;
+constexpr double kFromMemory = 6.5;
+constexpr double kToLinesThatOthersRead = 4;
 constexpr double kBarrierCycles = 1500;
 constexpr double kPartCycles = 60;
 
@@ -29,13 +30,16 @@ Cost EstimateBlocked(const BlockedWork& work, const Setting& setting) {
   const auto most_panels = static_cast<double>(CeilDiv(work.panels.count(), work.filter_parts));
   const double share = (rounds - 1) / (blocks * groups) + work.largest_block * most_panels / panels;
 
+  const double handover =
+      threads > 1 ? kBarrierCycles + work.prepared_bytes / threads / kToLinesThatOthersRead : 0;
+
   Cost cost;
   cost.imbalance = share * threads;
   cost.slab_bytes = work.slab_bytes;
   cost.block_bytes = work.prepared_bytes * work.largest_block + work.partial_bytes;
   cost.arithmetic = work.arithmetic_cycles * share;
   cost.overhead = work.finish_cycles * share + rounds * kPartCycles +
-                  (work.shared ? work.prepare_cycles / threads + kBarrierCycles
+                  (work.shared ? work.prepare_cycles / threads + handover
                                : work.prepare_cycles * groups * share);
   // Threads never run quite alike, and smaller parts let the quicker one take over sooner.
   if (threads > 1) cost.overhead += 0.02 * cost.arithmetic / rounds;
@@ -78,6 +82,10 @@ Shape FilterPartChoices(const Setting& setting, const Panels& panels) {
            panels.total_bytes() / count < setting.target.caches.level2 / 4;
   });
   return counts;
+}
+
+bool MayPrepareOnce(const Setting& setting, int64_t filter_parts) {
+  return filter_parts > 2 && setting.threads != 2;
 }
 
 bool IsSensibleBlocking(const Setting& setting, double bytes, int64_t blocks,

@@ -36,6 +36,10 @@ Shape PieceCounts(int threads, int64_t most);
 // The counts of filter groups worth trying.
 Shape FilterPartChoices(const Setting& setting, const Panels& panels);
 
+// Whether to try preparing the input once for all. It saves each group of filters from repeating
+// the work, but passes the result between cores, which only pays when there are many.
+bool MayPrepareOnce(const Setting& setting, int64_t filter_parts);
+
 // Whether cutting `bytes` into `blocks` gives pieces that suit the caches and the threads.
 bool IsSensibleBlocking(const Setting& setting, double bytes, int64_t blocks, int64_t filter_parts);
 

@@ -59,11 +59,10 @@ class Direct {
     int64_t slices = 1;  // Of the input channels, so that a slab of weights stays in cache.
     int64_t input = kInPlace;
     int64_t prefetch = 0;  // The weights.
-    int64_t touch = 0;     // Prefetch a tile's output and residual before its arithmetic.
   };
 
   static constexpr const char* kName = "direct";
-  static constexpr std::array<Knob<Knobs>, 9> kKnobs = {
+  static constexpr std::array<Knob<Knobs>, 8> kKnobs = {
       {{"rows", &Knobs::rows, 1, 32},
        {"vectors", &Knobs::vectors, 1, 16},
        {"unroll", &Knobs::unroll, 1, 4},
@@ -71,8 +70,7 @@ class Direct {
        {"filter_parts", &Knobs::filter_parts, 1, kMany},
        {"slices", &Knobs::slices, 1, kMany},
        {"input", &Knobs::input, 0, kStagedOnce},
-       {"prefetch", &Knobs::prefetch, 0, 1},
-       {"touch", &Knobs::touch, 0, 1}}};
+       {"prefetch", &Knobs::prefetch, 0, 1}}};
 
   static bool Applies(const Workload& workload) {
     return workload.conv() != nullptr && !workload.conv()->depthwise();
@@ -103,12 +101,11 @@ class Direct {
     Vary(space, &Knobs::blocks, [&](const Knobs& k) { return BlockChoices(k); });
     Vary(space, &Knobs::slices, [&](const Knobs& k) { return SliceChoices(k); });
     Vary(space, &Knobs::input, [&](const Knobs& k) {
-      // Staging once only saves work where parts would otherwise repeat it.
       if (!must_stage_) return Shape{kInPlace, kStagedByPart};
-      return k.filter_parts > 1 ? Shape{kStagedByPart, kStagedOnce} : Shape{kStagedByPart};
+      return MayPrepareOnce(setting_, k.filter_parts) ? Shape{kStagedByPart, kStagedOnce}
+                                                      : Shape{kStagedByPart};
     });
     Vary(space, &Knobs::prefetch, Shape{1, 0});
-    Vary(space, &Knobs::touch, Shape{1, 0});
     Vary(space, &Knobs::unroll, [&](const Knobs& k) {
       return k.rows * k.vectors <= 16 && conv_.group_channels() >= 8 ? Shape{1, 4} : Shape{1};
     });
@@ -130,8 +127,7 @@ class Direct {
     const int weight_level = slab_bytes <= level1 / 2 && plan.least_tiles > 2 ? 1 : 2;
     const double line_visits = real(conv_.batch * lines_ * plan.panels.count());
     const double loop_starts = real(plan.tiles * k.slices * (taps_ > 1 ? conv_.height.kernel : 1));
-    const double sum_cycles =
-        (k.touch == 0 ? 2.5 : 2) + epilogue_operations_ / 2 + 2 * real(k.slices - 1);
+    const double sum_cycles = 2 + epilogue_operations_ / 2 + 2 * real(k.slices - 1);
     const double image_floats = real(conv_.batch * whole_.floats());
     const double block_floats =
         real(Staging::Needed(conv_.height, plan.most_lines) *
@@ -275,7 +271,7 @@ class Direct {
 
   int64_t PartialFloats(const Knobs& k, const Plan& plan) const {
     const int64_t tiles = k.slices > 1 ? plan.most_lines * plan.most_tiles : 1;
-    return RoundUp(tiles * k.rows * plan.tile.width(), kCacheLineBytes / kFloatBytes);
+    return RoundUp(tiles * k.rows * plan.tile.width(), kLineFloats);
   }
 
   Phase StagingPhase() const {
@@ -353,10 +349,7 @@ class Direct {
                 const Expr position =
                     b.Let((line - lines.begin) * (tiles.end - tiles.begin) + index - tiles.begin);
                 Product product = {start + (index - tiles.begin) * (k.rows * row_stride),
-                                   row_stride,
-                                   axes,
-                                   weights,
-                                   {}};
+                                   row_stride, axes, weights};
                 if (k.prefetch != 0) product.lookahead = {plan.least_tiles, position};
                 EmitTile(b, k, plan, tile, product,
                          {{at[1], place.first_filter, line, index * k.rows},
@@ -370,17 +363,14 @@ class Direct {
   }
 
   void EmitTile(Builder& b, const Knobs& k, const Plan& plan, const RegisterTile& tile,
-                const Product& product, const Spot& spot) const {
+                Product product, const Spot& spot) const {
     const Expr last_slice = k.slices - 2 < spot.slice;
     const Expr partial_sums = b.Let(spot.partial_sums);
     const Site output = Site::Epilogue(b, workload_, lanes_, spot.output);
-    b.If(And(Expr(0) < k.touch, last_slice), [&] {
-      b.For(tile.rows, [&](const Expr& row) {
-        for (int64_t filter = 0; filter < tile.width(); filter += kCacheLineBytes / kFloatBytes) {
-          output.Prefetch({0, filter, 0, row});
-        }
-      });
-    });
+    product.errand_count = tile.rows;
+    product.errand = [&](const Expr& row) {
+      b.If(last_slice, [&] { output.Prefetch({0, 0, 0, row}, tile.width()); });
+    };
     const Sums sums = ZeroSums(b, tile);
     b.If(0 < spot.slice, [&] { LoadSums(b, partial_sums, sums); });
     Accumulate(b, tile, product, sums);

@@ -8,7 +8,6 @@
 namespace hone {
 namespace {
 
-constexpr int64_t kLineFloats = kCacheLineBytes / kFloatBytes;
 constexpr int64_t kMaxVectors = 8;
 constexpr int64_t kMaxRows = 16;
 
@@ -31,6 +30,16 @@ std::vector<ReductionAxis> Simplified(const std::vector<ReductionAxis>& axes) {
   }
   if (result.empty()) result.push_back({1, 0});
   return result;
+}
+
+// Cuts a single long axis in two, so that there is an outer loop to run errands in.
+std::vector<ReductionAxis> WithOuterLoop(std::vector<ReductionAxis> axes, int64_t most_pieces) {
+  constexpr int64_t kLeastSteps = 16;
+  if (axes.size() > 1) return axes;
+  const auto [extent, stride] = axes[0];
+  int64_t pieces = std::max<int64_t>(1, std::min(most_pieces, extent / kLeastSteps));
+  while (pieces > 1 && extent % (4 * pieces) != 0) --pieces;
+  return {{pieces, extent / pieces * stride}, {extent / pieces, stride}};
 }
 
 class Reduction {
@@ -67,7 +76,7 @@ class Reduction {
  private:
   void Steps(const Expr& activations, int64_t stride, int64_t count) {
     for (int64_t done = 0; done < count * ahead_per_step_; done += kLineFloats) {
-      b_.Prefetch(ahead_ + done, 2);
+      b_.Prefetch(ahead_ + done, Use::kReadLater);
     }
     for (int64_t step = 0; step < count; ++step) {
       Step(activations + step * stride, weights_ + step * tile_.width());
@@ -153,7 +162,17 @@ Sums ZeroSums(Builder& b, const RegisterTile& tile) {
 }
 
 void Accumulate(Builder& b, const RegisterTile& tile, const Product& product, const Sums& sums) {
-  Reduction(b, tile, product, sums).Loops(product.activations, Simplified(product.axes));
+  const std::vector<ReductionAxis> axes =
+      WithOuterLoop(Simplified(product.axes), product.errand_count);
+  const int64_t per_piece = CeilDiv(product.errand_count, axes[0].extent);
+  Reduction reduction(b, tile, product, sums);
+  b.For(axes[0].extent, [&](const Expr& piece) {
+    b.For(per_piece, [&](const Expr& index) {
+      const Expr item = b.Let(piece * per_piece + index);
+      b.If(item < product.errand_count, [&] { product.errand(item); });
+    });
+    reduction.Loops(product.activations + piece * axes[0].stride, std::span(axes).subspan(1));
+  });
 }
 
 void StoreSums(Builder& b, const Expr& address, const Sums& sums) {

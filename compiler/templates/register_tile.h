@@ -47,7 +47,11 @@ struct Product {
   int64_t row_stride;
   std::vector<ReductionAxis> axes;  // From outermost to innermost.
   Expr weights;
-  std::optional<Lookahead> lookahead;
+  std::optional<Lookahead> lookahead = std::nullopt;
+  // Prefetches, which would stall the arithmetic if they came all at once. Each of the items up to
+  // `errand_count` is given to `errand` at some point of the reduction.
+  int64_t errand_count = 0;
+  std::function<void(const Expr& item)> errand = nullptr;
 };
 
 // Sums are in variables, row by row.

@@ -15,7 +15,6 @@ constexpr int64_t kRunChannels = 64;
 
 // An odd number of cache lines, so that a patch's points fall in different sets.
 int64_t OddLines(int64_t floats) {
-  constexpr int64_t kLineFloats = kCacheLineBytes / kFloatBytes;
   return (CeilDiv(floats, kLineFloats) / 2 * 2 + 1) * kLineFloats;
 }
 
@@ -103,8 +102,9 @@ class Winograd {
       });
       return counts;
     });
-    Vary(space, &Knobs::shared,
-         [](const Knobs& k) { return k.filter_parts > 1 ? Shape{0, 1} : Shape{0}; });
+    Vary(space, &Knobs::shared, [&](const Knobs& k) {
+      return MayPrepareOnce(setting_, k.filter_parts) ? Shape{0, 1} : Shape{0};
+    });
     Vary(space, &Knobs::prefetch, Shape{1, 0});
     Vary(space, &Knobs::unroll,
          [](const Knobs& k) { return k.rows * k.vectors <= 16 ? Shape{1, 4} : Shape{1}; });
@@ -275,6 +275,7 @@ class Winograd {
           for (int64_t i = 0; i < plan.points_h; ++i) {
             column[i] = b.Var(ir::Constant(0, lanes_));
             b.If(present[i], [&] { b.Set(column[i], input.Value({0, channel, i, 0}, count)); });
+            input.Prefetch({0, channel, i, k.tile_w}, lanes_);  // The next patch's.
           }
           StoreEvery(b, b.Let(b.scratch() + j * kRunChannels + channel),
                      plan.points_w * kRunChannels, Multiply(b, transforms.vertical.input, column));
@@ -291,6 +292,17 @@ class Winograd {
                               LoadEvery(from, kRunChannels, plan.points_w, lanes_)));
         });
       });
+    });
+  }
+
+  void PrefetchOutput(Builder& b, const Knobs& k, const Plan& plan, const Expr& patch,
+                      const Expr& line, const Panels::Place& place) const {
+    const Point at = Unflatten(b, b.Let(patch), {conv_.batch, plan.patches_h, plan.patches_w});
+    const Expr y = b.Let(at[1] * k.tile_h + line);
+    b.If(y < conv_.height.output(), [&] {
+      const Site output =
+          Site::Epilogue(b, workload_, lanes_, {at[0], place.first_filter, y, at[2] * k.tile_w});
+      b.For(k.tile_w, [&](const Expr& x) { output.Prefetch({0, 0, 0, x}, plan.tile.width()); });
     });
   }
 
@@ -347,6 +359,7 @@ class Winograd {
     }
     const int64_t width = plan.tile.width();
     b.For(panels.begin, panels.end, [&](const Expr& panel) {
+      const Panels::Place place = plan.panels.Locate(b, panel);
       b.For(plan.points, [&](const Expr& point) {
         const Expr weights = b.Let(b.argument(workload_.stage().weights) +
                                    (panel * plan.points + point) * (conv_.channels * width));
@@ -356,9 +369,17 @@ class Winograd {
               Product product = {grids + point * plan.grid_stride + position * (k.rows * pitch_),
                                  pitch_,
                                  {{conv_.channels, 1}},
-                                 weights,
-                                 {}};
+                                 weights};
               if (k.prefetch != 0) product.lookahead = {plan.tiles / plan.blocks, position};
+              // The tile's lines of output are asked for a few at each point.
+              product.errand_count = CeilDiv(tile.rows * k.tile_h, plan.points);
+              product.errand = [&](const Expr& item) {
+                const Expr line = b.Let(point * product.errand_count + item);
+                b.If(line < tile.rows * k.tile_h, [&] {
+                  PrefetchOutput(b, k, plan, index * k.rows + line / k.tile_h, line % k.tile_h,
+                                 place);
+                });
+              };
               const Sums sums = ZeroSums(b, tile);
               Accumulate(b, tile, product, sums);
               StoreSums(b,
@@ -366,7 +387,6 @@ class Winograd {
                         sums);
             });
       });
-      const Panels::Place place = plan.panels.Locate(b, panel);
       b.For(patches.begin, patches.end, [&](const Expr& patch) {
         TransformOutput(b, k, plan, transforms, patch, place,
                         b.Let(products + (patch - patches.begin) * width));

@@ -93,9 +93,10 @@ class Direct {
   std::vector<Knobs> Space() const {
     const Target& target = setting_.target;
     std::vector<Knobs> space(1);
-    Vary(space, &Knobs::vectors, VectorChoices(target, conv_.group_filters(), columns_));
+    Vary(space, &Knobs::vectors,
+         VectorChoices(target, TileOf({}), conv_.group_filters(), columns_));
     Vary(space, &Knobs::rows,
-         [&](const Knobs& k) { return RowChoices(target, k.vectors, columns_); });
+         [&](const Knobs& k) { return RowChoices(target, TileOf(k), columns_); });
     Vary(space, &Knobs::filter_parts,
          [&](const Knobs& k) { return FilterPartChoices(setting_, PanelsOf(k)); });
     Vary(space, &Knobs::blocks, [&](const Knobs& k) { return BlockChoices(k); });

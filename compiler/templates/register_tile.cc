@@ -11,10 +11,10 @@ namespace {
 constexpr int64_t kMaxVectors = 8;
 constexpr int64_t kMaxRows = 16;
 
-int64_t MostRows(const Target& target, int64_t vectors) {
-  int64_t rows = kMaxRows;
-  while (rows > 0 && !RegisterTile{rows, vectors, target.lanes()}.Fits(target)) --rows;
-  return rows;
+int64_t MostRows(const Target& target, RegisterTile tile) {
+  tile.rows = kMaxRows;
+  while (tile.rows > 0 && !tile.Fits(target)) --tile.rows;
+  return tile.rows;
 }
 
 // Joins axes that continue each other, and drops those of one step.
@@ -47,15 +47,16 @@ class Reduction {
   Reduction(Builder& b, const RegisterTile& tile, const Product& product, const Sums& sums)
       : b_(b),
         tile_(tile),
-        row_stride_(product.row_stride),
+        product_(product),
+        step_floats_(tile.taps * tile.width()),
         sums_(sums),
         weights_(b.Var(product.weights)) {
     if (!product.lookahead) return;
     constexpr int64_t kLeastDistance = 1024;  // Floats; enough to cover the latency of memory.
     int64_t steps = 1;
     for (const ReductionAxis& axis : product.axes) steps *= axis.extent;
-    ahead_per_step_ = CeilDiv(tile.width(), product.lookahead->tiles);
-    ahead_ = b.Var(product.weights + std::max(steps * tile.width(), kLeastDistance) +
+    ahead_per_step_ = CeilDiv(step_floats_, product.lookahead->tiles);
+    ahead_ = b.Var(product.weights + std::max(steps * step_floats_, kLeastDistance) +
                    product.lookahead->position * (steps * ahead_per_step_));
   }
 
@@ -66,7 +67,7 @@ class Reduction {
       return;
     }
     // Where rows overlap, a compiler would keep shared elements in registers, and spill the sums.
-    const bool overlapping = tile_.rows > 1 && row_stride_ < tile_.unroll * axis.stride;
+    const bool overlapping = tile_.rows > 1 && product_.row_stride < tile_.unroll * axis.stride;
     const int64_t unroll = overlapping ? 1 : tile_.unroll;
     const Expr activations = b_.Var(start);
     b_.For(axis.extent / unroll, [&](const Expr&) { Steps(activations, axis.stride, unroll); });
@@ -79,33 +80,40 @@ class Reduction {
       b_.Prefetch(ahead_ + done, Use::kReadLater);
     }
     for (int64_t step = 0; step < count; ++step) {
-      Step(activations + step * stride, weights_ + step * tile_.width());
+      Step(activations + step * stride, weights_ + step * step_floats_);
     }
     b_.Set(activations, activations + count * stride);
-    b_.Set(weights_, weights_ + count * tile_.width());
+    b_.Set(weights_, weights_ + count * step_floats_);
     if (ahead_per_step_ > 0) b_.Set(ahead_, ahead_ + count * ahead_per_step_);
   }
 
   void Step(const Expr& activations, const Expr& weights) {
-    std::vector<Expr> filters;
-    filters.reserve(tile_.vectors);
+    std::vector<std::vector<Expr>> filters(tile_.vectors);
     for (int64_t vector = 0; vector < tile_.vectors; ++vector) {
-      filters.push_back(b_.Let(ir::Load(weights + vector * tile_.lanes, {tile_.lanes})));
+      for (int64_t tap = 0; tap < tile_.taps; ++tap) {
+        filters[vector].push_back(
+            b_.Let(ir::Load(weights + tap * tile_.width() + vector * tile_.lanes, {tile_.lanes})));
+      }
+      if (product_.mix) filters[vector] = product_.mix(filters[vector]);
     }
     auto sum = sums_.begin();
-    for (int64_t row = 0; row < tile_.rows; ++row) {
-      const Expr x =
-          b_.Let(ir::Load(activations + row * row_stride_, {.lanes = tile_.lanes, .stride = 0}));
-      for (const Expr& filter : filters) {
-        b_.Set(*sum, MulAdd(x, filter, *sum));
-        ++sum;
+    for (int64_t index = 0; index < tile_.products; ++index) {
+      for (int64_t row = 0; row < tile_.rows; ++row) {
+        const Expr x =
+            b_.Let(ir::Load(activations + product_.offsets[index] + row * product_.row_stride,
+                            {.lanes = tile_.lanes, .stride = 0}));
+        for (const std::vector<Expr>& filter : filters) {
+          b_.Set(*sum, MulAdd(x, filter[index], *sum));
+          ++sum;
+        }
       }
     }
   }
 
   Builder& b_;
   RegisterTile tile_;
-  int64_t row_stride_;
+  const Product& product_;
+  int64_t step_floats_;
   const Sums& sums_;
   Expr weights_;
   Expr ahead_;
@@ -115,40 +123,45 @@ class Reduction {
 }  // namespace
 
 bool RegisterTile::Fits(const Target& target) const {
-  return rows * vectors + vectors + 1 <= target.isa->vector_registers;
+  const int64_t mixing_constants = taps - 1;
+  return products * (rows + 1) * vectors + 1 + mixing_constants <= target.isa->vector_registers;
 }
 
 double RegisterTile::CyclesPerStep(int weight_cache_level) const {
   // A core with two multiply-add pipes of latency 4 and two load ports, which issues 5 a cycle.
-  const auto sums = static_cast<double>(rows * vectors);
-  const auto loads = static_cast<double>(rows + vectors);
+  const auto sums = static_cast<double>((products * rows + (taps > 1 ? taps : 0)) * vectors);
+  const auto loads = static_cast<double>(products * rows + taps * vectors);
   const double issue = (sums + loads + 4.0 / static_cast<double>(unroll)) / 5;
-  const double feed = weight_cache_level > 1 ? static_cast<double>(width() * kFloatBytes) / 32 : 0;
+  const double feed =
+      weight_cache_level > 1 ? static_cast<double>(taps * width() * kFloatBytes) / 32 : 0;
   // The small terms prefer the tile that leaves more slack.
   return std::max({sums / 2, loads / 2, 4.0, issue, feed}) + 0.04 * loads + 0.05 * feed +
          0.05 * issue;
 }
 
-Shape VectorChoices(const Target& target, int64_t filters, int64_t extent) {
+Shape VectorChoices(const Target& target, RegisterTile tile, int64_t filters, int64_t extent) {
   const int64_t needed = CeilDiv(filters, target.lanes());
   Shape choices;
   for (int64_t vectors = 1; vectors <= std::min(needed, kMaxVectors); ++vectors) {
     const bool wasteful = RoundUp(needed, vectors) * 8 > needed * 9;
-    const bool too_flat = MostRows(target, vectors) < std::min<int64_t>(extent, 4);
+    tile.vectors = vectors;
+    const bool too_flat = MostRows(target, tile) < std::min<int64_t>(extent, 4);
     if (!wasteful && !too_flat) choices.push_back(vectors);
   }
   // One vector needs a load for each multiply-add.
-  if (choices.size() > 2) choices.erase(choices.begin());
+  if (choices.size() > 2 && tile.products == 1) choices.erase(choices.begin());
   return choices;
 }
 
-Shape RowChoices(const Target& target, int64_t vectors, int64_t extent) {
+Shape RowChoices(const Target& target, const RegisterTile& tile, int64_t extent) {
   constexpr int64_t kLeastSums = 10;
   constexpr size_t kMostChoices = 3;
   Shape choices;
-  for (int64_t most = MostRows(target, vectors); most > 0; --most) {
+  for (int64_t most = MostRows(target, tile); most > 0; --most) {
     const int64_t rows = CeilDiv(extent, CeilDiv(extent, most));
-    if (!choices.empty() && (rows == choices.back() || rows * vectors < kLeastSums)) continue;
+    if (!choices.empty() &&
+        (rows == choices.back() || tile.products * rows * tile.vectors < kLeastSums))
+      continue;
     if (choices.size() + 1 < kMostChoices || extent % rows == 0) choices.push_back(rows);
   }
   choices.resize(std::min(choices.size(), kMostChoices));
@@ -156,7 +169,7 @@ Shape RowChoices(const Target& target, int64_t vectors, int64_t extent) {
 }
 
 Sums ZeroSums(Builder& b, const RegisterTile& tile) {
-  Sums sums(tile.rows * tile.vectors);
+  Sums sums(tile.products * tile.rows * tile.vectors);
   for (Expr& sum : sums) sum = b.Var(ir::Constant(0, tile.lanes));
   return sums;
 }
@@ -175,7 +188,7 @@ void Accumulate(Builder& b, const RegisterTile& tile, const Product& product, co
   });
 }
 
-void StoreSums(Builder& b, const Expr& address, const Sums& sums) {
+void StoreSums(Builder& b, const Expr& address, std::span<const Expr> sums) {
   for (int64_t index = 0; index < std::ssize(sums); ++index) {
     b.Store(address + index * sums[index].type().lanes, sums[index]);
   }

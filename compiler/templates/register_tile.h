@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "compiler/target/target.h"
@@ -16,6 +17,9 @@ struct RegisterTile {
   int64_t vectors;
   int lanes;
   int64_t unroll = 1;
+  // Several products can run side by side, with weights that are mixed from `taps` stored rows.
+  int64_t products = 1;
+  int64_t taps = 1;
 
   int64_t width() const { return vectors * lanes; }
   bool Fits(const Target& target) const;
@@ -24,10 +28,11 @@ struct RegisterTile {
 };
 
 // The counts of vectors worth trying for `filters` output channels and `extent` rows in all.
-Shape VectorChoices(const Target& target, int64_t filters, int64_t extent);
+Shape VectorChoices(const Target& target, RegisterTile tile, int64_t filters, int64_t extent);
 
-// The counts of rows worth trying beside `vectors`. Each cuts `extent` into nearly equal tiles.
-Shape RowChoices(const Target& target, int64_t vectors, int64_t extent);
+// The counts of rows worth trying beside the tile's vectors. Each cuts `extent` into nearly equal
+// tiles.
+Shape RowChoices(const Target& target, const RegisterTile& tile, int64_t extent);
 
 // One loop of the reduction, and its stride through the activations.
 struct ReductionAxis {
@@ -48,19 +53,22 @@ struct Product {
   std::vector<ReductionAxis> axes;  // From outermost to innermost.
   Expr weights;
   std::optional<Lookahead> lookahead = std::nullopt;
+  // Each product's offset in the activations, and what makes a weight for each from the taps.
+  Shape offsets = {0};
+  std::function<std::vector<Expr>(std::vector<Expr> taps)> mix = nullptr;
   // Prefetches, which would stall the arithmetic if they came all at once. Each of the items up to
   // `errand_count` is given to `errand` at some point of the reduction.
   int64_t errand_count = 0;
   std::function<void(const Expr& item)> errand = nullptr;
 };
 
-// Sums are in variables, row by row.
+// Sums are in variables, row by row, and product by product.
 using Sums = std::vector<Expr>;
 
 Sums ZeroSums(Builder& b, const RegisterTile& tile);
 void Accumulate(Builder& b, const RegisterTile& tile, const Product& product, const Sums& sums);
 // To and from memory, in the same order.
-void StoreSums(Builder& b, const Expr& address, const Sums& sums);
+void StoreSums(Builder& b, const Expr& address, std::span<const Expr> sums);
 void LoadSums(Builder& b, const Expr& address, const Sums& sums);
 
 // Covers `tiles` of an axis of `extent` rows. The last tile of the axis may be shorter, and then

@@ -43,8 +43,8 @@ Row Polynomial(const Row& points, size_t skipped) {
   return coefficients;
 }
 
-Row Powers(double point, int64_t count, double scale) {
-  Row row(count, scale);
+Row Powers(double point, int64_t count) {
+  Row row(count, 1);
   for (int64_t power = 1; power < count; ++power) row[power] = row[power - 1] * point;
   return row;
 }
@@ -115,20 +115,26 @@ ToomCook::ToomCook(int64_t tile, int64_t kernel) {
     double weight = 1;
     for (const double other : points)
       weight *= Near(other, points[index]) ? 1 : points[index] - other;
-    input.push_back(Polynomial(points, index));
-    filter.push_back(Powers(points[index], kernel, 1 / weight));
-    output.push_back(Powers(points[index], tile, 1));
+    // The weight goes with the input, which keeps the filter's rows cheap enough for an inner loop.
+    for (double& coefficient : input.emplace_back(Polynomial(points, index))) coefficient /= weight;
+    filter.push_back(Powers(points[index], kernel));
+    output.push_back(Powers(points[index], tile));
   }
   input.push_back(Polynomial(points, points.size()));
   filter.push_back(Unit(kernel, kernel - 1));
   output.push_back(Unit(tile, tile - 1));
   output = Transposed(output);
+  const int64_t infinity = std::ssize(points);
+  const bool has_zero = points[0] == 0;
+  for (int64_t point = has_zero ? 1 : 0; point < infinity; point += 2)
+    pairs.push_back({point, point + 1});
+  pairs.push_back(has_zero ? Shape{0, infinity} : Shape{infinity});
 }
 
 std::vector<Expr> Multiply(Builder& b, const Matrix& matrix, std::vector<Expr> values, bool fused) {
   for (Expr& value : values) value = b.Let(value);
   Matrix rows = matrix;
-  if (matrix.size() < values.size()) {
+  if (std::ranges::adjacent_find(matrix, AreMirrored) == matrix.end()) {
     Matrix columns = Transposed(matrix);
     for (size_t j = 0; j + 1 < columns.size(); ++j) {
       if (!AreMirrored(columns[j], columns[j + 1])) continue;

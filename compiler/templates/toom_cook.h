@@ -20,6 +20,8 @@ struct ToomCook {
   Matrix input;
   Matrix filter;
   Matrix output;
+  // All points, in groups whose rows of `filter` are cheapest to apply together.
+  std::vector<Shape> pairs;
 };
 
 // matrix * values. The points come in pairs of opposite sign, and the code shares their sums.

@@ -45,10 +45,13 @@ class Winograd {
     int64_t filter_parts = 1;
     int64_t shared = 0;  // Transform the input once, in a phase of its own.
     int64_t prefetch = 0;
+    // Store the weights transformed only down their columns, and finish them in the inner loop. It
+    // trades arithmetic for memory traffic.
+    int64_t compact = 0;
   };
 
   static constexpr const char* kName = "winograd";
-  static constexpr std::array<Knob<Knobs>, 9> kKnobs = {
+  static constexpr std::array<Knob<Knobs>, 10> kKnobs = {
       {{"tile_h", &Knobs::tile_h, 1, 7},
        {"tile_w", &Knobs::tile_w, 1, 7},
        {"rows", &Knobs::rows, 1, 32},
@@ -57,7 +60,8 @@ class Winograd {
        {"blocks", &Knobs::blocks, 1, kMany},
        {"filter_parts", &Knobs::filter_parts, 1, kMany},
        {"shared", &Knobs::shared, 0, 1},
-       {"prefetch", &Knobs::prefetch, 0, 1}}};
+       {"prefetch", &Knobs::prefetch, 0, 1},
+       {"compact", &Knobs::compact, 0, 1}}};
 
   static bool Applies(const Workload& workload) {
     // With fewer channels, the transforms cost more than they save.
@@ -82,15 +86,19 @@ class Winograd {
   std::vector<Knobs> Space() const {
     const Target& target = setting_.target;
     std::vector<Knobs> space(1);
-    Vary(space, &Knobs::tile_h, TileChoices(conv_.height));
-    Vary(space, &Knobs::tile_w, TileChoices(conv_.width));
+    const bool heavy = ElementCount(conv_.weight_shape()) * kFloatBytes > target.caches.level2 / 2;
+    Vary(space, &Knobs::compact, heavy ? Shape{0, 1} : Shape{0});
+    Vary(space, &Knobs::tile_h,
+         [&](const Knobs& k) { return TileChoices(conv_.height, k.compact != 0 ? 1 : 2); });
+    Vary(space, &Knobs::tile_w, TileChoices(conv_.width, 2));
     // Of two patches that mirror each other on a square image, one is enough.
     std::erase_if(
         space, [&](const Knobs& k) { return conv_.height == conv_.width && k.tile_h > k.tile_w; });
-    Vary(space, &Knobs::vectors,
-         [&](const Knobs& k) { return VectorChoices(target, conv_.filters, PlanOf(k).patches); });
+    Vary(space, &Knobs::vectors, [&](const Knobs& k) {
+      return VectorChoices(target, PlanOf(k).tile, conv_.filters, PlanOf(k).patches);
+    });
     Vary(space, &Knobs::rows,
-         [&](const Knobs& k) { return RowChoices(target, k.vectors, PlanOf(k).patches); });
+         [&](const Knobs& k) { return RowChoices(target, PlanOf(k).tile, PlanOf(k).patches); });
     Vary(space, &Knobs::filter_parts,
          [&](const Knobs& k) { return FilterPartChoices(setting_, PlanOf(k).panels); });
     Vary(space, &Knobs::blocks, [&](const Knobs& k) {
@@ -106,8 +114,9 @@ class Winograd {
       return MayPrepareOnce(setting_, k.filter_parts) ? Shape{0, 1} : Shape{0};
     });
     Vary(space, &Knobs::prefetch, Shape{1, 0});
-    Vary(space, &Knobs::unroll,
-         [](const Knobs& k) { return k.rows * k.vectors <= 16 ? Shape{1, 4} : Shape{1}; });
+    Vary(space, &Knobs::unroll, [](const Knobs& k) {
+      return k.compact == 0 && k.rows * k.vectors <= 16 ? Shape{1, 4} : Shape{1};
+    });
     return space;
   }
 
@@ -120,6 +129,8 @@ class Winograd {
     if ((k.tile_h > 1 && conv_.height.kernel == 1) || (k.tile_w > 1 && conv_.width.kernel == 1)) {
       return "an axis with one tap has nothing to transform";
     }
+    if (k.compact != 0 && k.tile_w == 1)
+      return "there is no transform along the rows to leave for later";
     return k.tile_h * k.tile_w == 1 ? "a patch of one output is the direct algorithm" : nullptr;
   }
 
@@ -127,7 +138,8 @@ class Winograd {
     const Plan plan = PlanOf(k);
     const auto real = [](int64_t value) { return static_cast<double>(value); };
     const double grids = real(plan.points * plan.patches);
-    const double products = real(plan.points * plan.panels.count());
+    const double products =
+        real(plan.points_h * CeilDiv(plan.points_w, plan.tile.products) * plan.panels.count());
     const double output_vectors = real(plan.patches * plan.panels.count() * k.vectors);
     const double per_point = 2.2 + 0.12 * real(plan.points_h + plan.points_w);
     const double largest =
@@ -151,7 +163,7 @@ class Winograd {
                              kFloatBytes),
          .prepared_bytes = grids * real(pitch_ * kFloatBytes),
          .partial_bytes = real(plan.points * plan.product_stride * kFloatBytes),
-         .slab_bytes = real(conv_.channels * plan.tile.width() * kFloatBytes)},
+         .slab_bytes = real(conv_.channels * plan.tile.taps * plan.tile.width() * kFloatBytes)},
         setting_);
   }
 
@@ -176,9 +188,10 @@ class Winograd {
     kernel.phases.push_back(
         MakePhase("winograd", workload_.inputs.size(), plan.blocks * plan.filter_parts,
                   [&](Builder& b, const Expr& part) { EmitPart(b, k, plan, transforms, part); }));
-    return WithPackedWeights(
-        std::move(kernel), workload_, plan.panels,
-        [&](Builder& b, const PackingSite& site) { TransformFilter(b, plan, transforms, site); });
+    return WithPackedWeights(std::move(kernel), workload_, plan.panels,
+                             [&](Builder& b, const PackingSite& site) {
+                               TransformFilter(b, k, plan, transforms, site);
+                             });
   }
 
  private:
@@ -196,13 +209,29 @@ class Winograd {
     ToomCook vertical, horizontal;
   };
 
+  // One block under one panel.
+  struct Work {
+    Range tiles;
+    Expr grids, products;
+    Panels::Place place;
+    Expr weights;
+  };
+
+  // One register tile under one of a panel's slabs.
+  struct Visit {
+    Expr first_patch;
+    int64_t patches;
+    Expr slab;
+    int64_t slabs;
+  };
+
   // For each count of patches along the axis, the smallest tile that gives it.
-  static Shape TileChoices(const Window& window) {
+  static Shape TileChoices(const Window& window, int64_t least) {
     if (window.kernel == 1) return {1};
     Shape tiles;
     const int64_t extent = window.output();
-    for (int64_t tile = std::min<int64_t>(2, extent);
-         tile + window.kernel - 1 <= kMaxWinogradPoints; ++tile) {
+    for (int64_t tile = std::min(least, extent); tile + window.kernel - 1 <= kMaxWinogradPoints;
+         ++tile) {
       if (CeilDiv(extent, CeilDiv(extent, tile)) == tile) tiles.push_back(tile);
     }
     return tiles;
@@ -210,14 +239,17 @@ class Winograd {
 
   Plan PlanOf(const Knobs& k) const {
     Plan plan = {};
-    plan.tile = {k.rows, k.vectors, lanes_, k.unroll};
+    const bool compact = k.compact != 0;
+    plan.tile = {k.rows,   k.vectors,       lanes_,
+                 k.unroll, compact ? 2 : 1, compact ? conv_.width.kernel : 1};
     plan.points_h = k.tile_h + conv_.height.kernel - 1;
     plan.points_w = k.tile_w + conv_.width.kernel - 1;
     plan.points = plan.points_h * plan.points_w;
     plan.patches_h = CeilDiv(conv_.height.output(), k.tile_h);
     plan.patches_w = CeilDiv(conv_.width.output(), k.tile_w);
     plan.patches = conv_.batch * plan.patches_h * plan.patches_w;
-    plan.panels = {1, conv_.filters, lanes_, k.vectors, plan.points * conv_.channels};
+    plan.panels = {1, conv_.filters, lanes_, k.vectors,
+                   plan.points_h * (compact ? conv_.width.kernel : plan.points_w) * conv_.channels};
     plan.tiles = CeilDiv(plan.patches, k.rows);
     plan.blocks = std::min(k.blocks, plan.tiles);
     plan.filter_parts = std::min(k.filter_parts, plan.panels.count());
@@ -227,7 +259,7 @@ class Winograd {
     return plan;
   }
 
-  void TransformFilter(Builder& b, const Plan& plan, const Transforms& transforms,
+  void TransformFilter(Builder& b, const Knobs& k, const Plan& plan, const Transforms& transforms,
                        const PackingSite& site) const {
     std::vector<std::vector<Expr>> rows(plan.points_h);
     for (int64_t x = 0; x < conv_.width.kernel; ++x) {
@@ -237,10 +269,15 @@ class Winograd {
           Multiply(b, transforms.vertical.filter, taps, /*fused=*/false);
       for (int64_t i = 0; i < plan.points_h; ++i) rows[i].push_back(column[i]);
     }
-    int64_t point = 0;
-    for (const std::vector<Expr>& row : rows) {
-      for (const Expr& value : Multiply(b, transforms.horizontal.filter, row, /*fused=*/false)) {
-        site.store_row(point++ * conv_.channels + site.channel, value);
+    for (int64_t i = 0; i < plan.points_h; ++i) {
+      const std::vector<Expr> row =
+          k.compact != 0 ? rows[i]
+                         : Multiply(b, transforms.horizontal.filter, rows[i], /*fused=*/false);
+      const int64_t length = std::ssize(row);
+      for (int64_t j = 0; j < length; ++j) {
+        site.store_row(k.compact != 0 ? (i * conv_.channels + site.channel) * length + j
+                                      : (i * length + j) * conv_.channels + site.channel,
+                       row[j]);
       }
     }
   }
@@ -295,15 +332,22 @@ class Winograd {
     });
   }
 
-  void PrefetchOutput(Builder& b, const Knobs& k, const Plan& plan, const Expr& patch,
-                      const Expr& line, const Panels::Place& place) const {
-    const Point at = Unflatten(b, b.Let(patch), {conv_.batch, plan.patches_h, plan.patches_w});
-    const Expr y = b.Let(at[1] * k.tile_h + line);
-    b.If(y < conv_.height.output(), [&] {
-      const Site output =
-          Site::Epilogue(b, workload_, lanes_, {at[0], place.first_filter, y, at[2] * k.tile_w});
-      b.For(k.tile_w, [&](const Expr& x) { output.Prefetch({0, 0, 0, x}, plan.tile.width()); });
-    });
+  // A register tile's lines of output are prefetched a few under each slab.
+  void AskForOutput(Builder& b, const Knobs& k, const Plan& plan, const Panels::Place& place,
+                    const Visit& visit, Product& product) const {
+    const int64_t lines = visit.patches * k.tile_h;
+    product.errand_count = CeilDiv(lines, visit.slabs);
+    product.errand = [&, lines, visit](const Expr& item) {
+      const Expr line = b.Let(visit.slab * product.errand_count + item);
+      const Point at = Unflatten(b, b.Let(visit.first_patch + line / k.tile_h),
+                                 {conv_.batch, plan.patches_h, plan.patches_w});
+      const Expr y = b.Let(at[1] * k.tile_h + line % k.tile_h);
+      b.If(And(line < lines, y < conv_.height.output()), [&] {
+        const Site output =
+            Site::Epilogue(b, workload_, lanes_, {at[0], place.first_filter, y, at[2] * k.tile_w});
+        b.For(k.tile_w, [&](const Expr& x) { output.Prefetch({0, 0, 0, x}, plan.tile.width()); });
+      });
+    };
   }
 
   // The first pass overwrites the products in place.
@@ -357,41 +401,69 @@ class Winograd {
                        b.Let(grids + (patch - patches.begin) * pitch_));
       });
     }
-    const int64_t width = plan.tile.width();
     b.For(panels.begin, panels.end, [&](const Expr& panel) {
-      const Panels::Place place = plan.panels.Locate(b, panel);
-      b.For(plan.points, [&](const Expr& point) {
-        const Expr weights = b.Let(b.argument(workload_.stage().weights) +
-                                   (panel * plan.points + point) * (conv_.channels * width));
-        ForEachTile(
-            b, plan.tile, plan.patches, tiles, [&](const Expr& index, const RegisterTile& tile) {
-              const Expr position = b.Let(index - tiles.begin);
-              Product product = {grids + point * plan.grid_stride + position * (k.rows * pitch_),
-                                 pitch_,
-                                 {{conv_.channels, 1}},
-                                 weights};
-              if (k.prefetch != 0) product.lookahead = {plan.tiles / plan.blocks, position};
-              // The tile's lines of output are asked for a few at each point.
-              product.errand_count = CeilDiv(tile.rows * k.tile_h, plan.points);
-              product.errand = [&](const Expr& item) {
-                const Expr line = b.Let(point * product.errand_count + item);
-                b.If(line < tile.rows * k.tile_h, [&] {
-                  PrefetchOutput(b, k, plan, index * k.rows + line / k.tile_h, line % k.tile_h,
-                                 place);
-                });
-              };
-              const Sums sums = ZeroSums(b, tile);
-              Accumulate(b, tile, product, sums);
-              StoreSums(b,
-                        b.Let(products + point * plan.product_stride + position * (k.rows * width)),
-                        sums);
-            });
-      });
+      const Work work = {
+          tiles, grids, products, plan.panels.Locate(b, panel),
+          b.Let(b.argument(workload_.stage().weights) + panel * plan.panels.floats())};
+      EmitProducts(b, k, plan, transforms.horizontal, work);
       b.For(patches.begin, patches.end, [&](const Expr& patch) {
-        TransformOutput(b, k, plan, transforms, patch, place,
-                        b.Let(products + (patch - patches.begin) * width));
+        TransformOutput(b, k, plan, transforms, patch, work.place,
+                        b.Let(products + (patch - patches.begin) * plan.tile.width()));
       });
     });
+  }
+
+  // A slab of weights serves one point or, if compact, one row of points, a pair at a time.
+  void EmitProducts(Builder& b, const Knobs& k, const Plan& plan, const ToomCook& horizontal,
+                    const Work& work) const {
+    const int64_t slabs = k.compact != 0 ? plan.points_h : plan.points;
+    const std::vector<Shape> groups = k.compact != 0 ? horizontal.pairs : std::vector<Shape>{{0}};
+    const int64_t least_tiles = plan.tiles / plan.blocks;
+    b.For(slabs, [&](const Expr& slab) {
+      const Expr weights = b.Let(work.weights + slab * (plan.panels.floats() / slabs));
+      const Expr first_point = b.Let(slab * (plan.points / slabs));
+      for (int64_t turn = 0; turn < std::ssize(groups); ++turn) {
+        const Shape& points = groups[turn];
+        RegisterTile whole = plan.tile;
+        whole.products = std::ssize(points);
+        ForEachTile(
+            b, whole, plan.patches, work.tiles, [&](const Expr& index, const RegisterTile& tile) {
+              const Expr position = b.Let(index - work.tiles.begin);
+              Product product = {
+                  work.grids + first_point * plan.grid_stride + position * (k.rows * pitch_),
+                  pitch_,
+                  {{conv_.channels, 1}},
+                  weights};
+              if (k.prefetch != 0)
+                product.lookahead = {least_tiles * std::ssize(groups),
+                                     turn * least_tiles + position};
+              if (k.compact != 0) MixWeights(b, plan, horizontal, points, product);
+              if (turn == 0)
+                AskForOutput(b, k, plan, work.place, {index * k.rows, tile.rows, slab, slabs},
+                             product);
+              const Sums sums = ZeroSums(b, tile);
+              Accumulate(b, tile, product, sums);
+              const Expr results = b.Let(work.products + first_point * plan.product_stride +
+                                         position * (k.rows * tile.width()));
+              const size_t each = sums.size() / points.size();
+              for (size_t which = 0; which < points.size(); ++which) {
+                StoreSums(b, results + points[which] * plan.product_stride,
+                          std::span(sums).subspan(which * each, each));
+              }
+            });
+      }
+    });
+  }
+
+  static void MixWeights(Builder& b, const Plan& plan, const ToomCook& horizontal,
+                         const Shape& points, Product& product) {
+    Matrix rows;
+    product.offsets.clear();
+    for (const int64_t point : points) {
+      rows.push_back(horizontal.filter[point]);
+      product.offsets.push_back(point * plan.grid_stride);
+    }
+    product.mix = [&b, rows](std::vector<Expr> taps) { return Multiply(b, rows, std::move(taps)); };
   }
 
   const Workload& workload_;

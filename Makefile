@@ -1,0 +1,59 @@
+JOBS ?= $(shell nproc)
+PYTHON ?= python3
+CMAKE_FLAGS ?=
+SOURCES = $(shell find . -path ./build -prune -o \( -name '*.cc' -o -name '*.c' -o -name '*.h' \) -print)
+
+.PHONY: build setup demo test lint format bench clean
+
+build: build/CMakeCache.txt
+	cmake --build build --parallel $(JOBS) --target hone make-resnet
+
+build/CMakeCache.txt:
+	cmake -S . -B build $(if $(shell command -v ninja),-G Ninja) \
+	  $(if $(shell command -v ccache),-DCMAKE_CXX_COMPILER_LAUNCHER=ccache) $(CMAKE_FLAGS)
+
+setup:
+	scripts/install-packages build
+
+demo: setup
+	$(MAKE) build
+	mkdir -p build/demo
+	cd build/demo && export PATH="$$PWD/../bin:$$PATH" && set -x && \
+	  make-resnet 18 resnet18.onnx && \
+	  hone tune resnet18.onnx --time-budget 30s && \
+	  hone compile resnet18.onnx --output resnet18.so && \
+	  hone run resnet18.so --fill-mode random --print-time --repeat 100 --check resnet18.onnx
+
+test:
+	scripts/install-packages build test
+	$(MAKE) build/CMakeCache.txt
+	cmake --build build --parallel $(JOBS)
+	ctest --test-dir build --parallel $(JOBS) --output-on-failure
+
+lint:
+	scripts/install-packages build test lint
+	$(MAKE) build/CMakeCache.txt build/lint-venv/ready
+	cmake --build build --parallel $(JOBS) --target hone_rpc
+	@clang-format-22 --dry-run --Werror $(SOURCES)
+	@printf '%s\n' $(filter-out %.h,$(SOURCES)) | xargs -P $(JOBS) -n 1 scripts/tidy
+	build/lint-venv/bin/ruff check
+	build/lint-venv/bin/ruff format --check
+	build/lint-venv/bin/mypy
+
+format: build/lint-venv/ready
+	@clang-format-22 -i $(SOURCES)
+	build/lint-venv/bin/ruff format
+
+bench:
+	scripts/install-packages build python
+	$(MAKE) build build/bench-venv/ready
+	build/bench-venv/bin/python bench/export_models.py --bin build/bin --folder build/models
+	build/bench-venv/bin/python bench/compare.py --bin build/bin --folder build/models $(BENCH_FLAGS)
+
+build/%-venv/ready: scripts/requirements-%.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --upgrade --requirement $<
+	touch $@
+
+clean:
+	rm -rf build

@@ -1,4 +1,6 @@
 hone_library(compiler PUBLIC hone_base hone_proto
-  PRIVATE hone_runtime onnx_messages absl::flat_hash_map PkgConfig::hwloc ${CMAKE_DL_LIBS})
+  PRIVATE hone_runtime onnx_messages absl::flat_hash_map ${CMAKE_DL_LIBS})
+target_sources(hone_compiler PRIVATE target/probe.c)
+target_compile_definitions(hone_compiler PRIVATE _GNU_SOURCE)
 file(GLOB runtime_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/runtime/*.[ch])
 hone_embed(hone_compiler RuntimeSources ${runtime_sources})

@@ -31,9 +31,13 @@ __attribute__((format(printf, 3, 4))) static int fail(hone_error* error, int sta
 }
 
 static int check_cpu(const hone_module* module, hone_error* error) {
+  char present[256];
+  hone_cpu_features(present, sizeof present);
   for (const char* name = module->cpu_features; *name; name += strspn(name, " ")) {
     const size_t length = strcspn(name, " ");
-    if (!hone_cpu_has(name, length)) {
+    char word[32];
+    snprintf(word, sizeof word, " %.*s ", (int)length, name);
+    if (!strstr(present, word)) {
       return fail(error, HONE_UNSUPPORTED_CPU,
                   "this CPU lacks %.*s, which a module for %s needs; compile the model again with "
                   "a --target that this machine supports",

@@ -5,25 +5,43 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <unistd.h>
 
-int hone_cpu_has(const char* name, size_t length) {
+void hone_cpu_features(char* list, size_t size) {
+#if defined(__x86_64__)
+#define HONE_FEATURE(name) {name, __builtin_cpu_supports(name)}
   __builtin_cpu_init();
-#define HONE_FEATURE(feature)                                            \
-  if (length == strlen(feature) && memcmp(name, feature, length) == 0) { \
-    return __builtin_cpu_supports(feature) != 0;                         \
+#else
+#define HONE_FEATURE(name, word, bit)         \
+  {                                           \
+    name, (int)(getauxval(word) >> (bit) & 1) \
   }
-  HONE_FEATURE("sse2")
-  HONE_FEATURE("sse4.2")
-  HONE_FEATURE("avx2")
-  HONE_FEATURE("fma")
-  HONE_FEATURE("bmi2")
-  HONE_FEATURE("avx512f")
-  HONE_FEATURE("avx512bw")
-  HONE_FEATURE("avx512dq")
-  HONE_FEATURE("avx512vl")
-#undef HONE_FEATURE
-  return 0;
+#endif
+  const struct {
+    const char* name;
+    int present;
+  } features[] = {
+#if defined(__x86_64__)
+      HONE_FEATURE("sse2"),     HONE_FEATURE("sse4.2"),   HONE_FEATURE("avx2"),
+      HONE_FEATURE("fma"),      HONE_FEATURE("bmi2"),     HONE_FEATURE("avx512f"),
+      HONE_FEATURE("avx512bw"), HONE_FEATURE("avx512dq"), HONE_FEATURE("avx512vl"),
+#elif defined(__aarch64__)
+      HONE_FEATURE("neon", AT_HWCAP, 1),
+      HONE_FEATURE("fp16", AT_HWCAP, 10),
+      HONE_FEATURE("dotprod", AT_HWCAP, 20),
+      HONE_FEATURE("i8mm", AT_HWCAP2, 13),
+#else
+      HONE_FEATURE("neon", AT_HWCAP, 12),
+      HONE_FEATURE("vfpv4", AT_HWCAP, 16),
+#endif
+  };
+  snprintf(list, size, " ");
+  for (size_t index = 0; index < sizeof features / sizeof *features; ++index) {
+    const size_t length = strlen(list);
+    if (features[index].present)
+      snprintf(list + length, size - length, "%s ", features[index].name);
+  }
 }
 
 /* The `index`th number in a file, or 0 if there is none, as when the file says "max". */

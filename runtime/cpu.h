@@ -9,8 +9,8 @@
 extern "C" {
 #endif
 
-/* Whether the CPU has, and the system has enabled, the feature that GCC calls `name`. */
-int hone_cpu_has(const char* name, size_t length);
+/* Lists the features that the CPU has and the system has enabled, each between spaces. */
+void hone_cpu_features(char* list, size_t size);
 
 /* The tightest CPU quota on this process's control groups, rounded up to whole CPUs, or 0 if there
  * is none. `root` is put before every path, and is "" outside tests. */
@@ -25,18 +25,34 @@ static inline double hone_seconds(void) {
   return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
 }
 
+/* In the flushing mode, denormals are zero, rounding is to nearest and exceptions are masked. */
 #if defined(__x86_64__)
+enum { kHoneFlushingMode = 0x9fc0 };
 static inline void hone_cpu_relax(void) { __builtin_ia32_pause(); }
-static inline void hone_restore_float_mode(unsigned mode) { __builtin_ia32_ldmxcsr(mode); }
-
-/* Also selects round-to-nearest and masks exceptions. Returns the mode to restore. */
-static inline unsigned hone_flush_denormals(void) {
-  const unsigned mode = __builtin_ia32_stmxcsr();
-  __builtin_ia32_ldmxcsr(0x9fc0);
+static inline unsigned long hone_float_mode(void) { return __builtin_ia32_stmxcsr(); }
+static inline void hone_set_float_mode(unsigned long mode) {
+  __builtin_ia32_ldmxcsr((unsigned)mode);
+}
+#elif defined(__aarch64__) || defined(__arm__)
+#if defined(__aarch64__)
+#define HONE_READ_MODE "mrs %0, fpcr"
+#define HONE_WRITE_MODE "msr fpcr, %0"
+#else
+#define HONE_READ_MODE "vmrs %0, fpscr"
+#define HONE_WRITE_MODE "vmsr fpscr, %0"
+#endif
+enum { kHoneFlushingMode = 1 << 24 };
+static inline void hone_cpu_relax(void) { __asm__ volatile("yield"); }
+static inline unsigned long hone_float_mode(void) {
+  unsigned long mode;
+  __asm__ volatile(HONE_READ_MODE : "=r"(mode));
   return mode;
 }
+static inline void hone_set_float_mode(unsigned long mode) {
+  __asm__ volatile(HONE_WRITE_MODE : : "r"(mode) : "memory");
+}
 #else
-#error "The hone runtime supports x86-64 only."
+#error "The hone runtime supports x86-64 and ARM."
 #endif
 
 #ifdef __cplusplus

@@ -150,7 +150,7 @@ static void keep_helpers_away(hone_pool* pool) {
 
 static void* serve(void* argument) {
   const member* self = argument;
-  hone_flush_denormals();
+  hone_set_float_mode(kHoneFlushingMode);
   for (int64_t runs = await_run(self->pool, 0); runs > 0; runs = await_run(self->pool, runs)) {
     take_part(self, runs - 1, NULL);
   }
@@ -190,12 +190,13 @@ hone_pool* hone_pool_create(const hone_phase* phases, int32_t phase_count, int32
 }
 
 void hone_pool_run(hone_pool* pool, double* seconds) {
-  const unsigned mode = hone_flush_denormals();
+  const unsigned long mode = hone_float_mode();
+  hone_set_float_mode(kHoneFlushingMode);
   const int64_t run = atomic_load(&pool->runs);
   keep_helpers_away(pool);
   announce(pool, run + 1);
   take_part(&pool->members[0], run, seconds);
-  hone_restore_float_mode(mode);
+  hone_set_float_mode(mode);
 }
 
 void hone_pool_destroy(hone_pool* pool) {

@@ -47,6 +47,9 @@ struct Formula {
   bool operator==(const Formula& other) const;
 };
 
+// Fusion stops at this many nodes in a formula, which bounds the size of a kernel.
+inline constexpr int kMaxFormulaSize = 48;
+
 // How many arguments `op` takes, or -1 if it is not an Op.
 int Arity(Formula::Op op);
 std::string ToString(const Formula& formula);

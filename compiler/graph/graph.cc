@@ -87,7 +87,7 @@ std::string ToString(const Graph& graph) {
   for (const Node& node : graph.nodes) {
     text += fmt::format("{} = {} ({})  # {}\n", Describe(graph, node.outputs), ToString(node.op),
                         Describe(graph, node.inputs), absl::Utf8SafeCEscape(node.name));
-    for (const Graph& region : node.regions) text += "{\n" + ToString(region) + "}\n";
+    for (const auto& region : node.regions) text += "{\n" + ToString(*region) + "}\n";
   }
   for (const Output& output : graph.outputs) {
     text += fmt::format("output {}  # {}\n", Describe(graph, {output.value}),

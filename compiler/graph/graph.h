@@ -1,6 +1,7 @@
 // The graph IR: static shapes, nodes in execution order, and each value written once.
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <variant>
@@ -45,7 +46,7 @@ struct Node {
   std::vector<ValueId> inputs;
   std::vector<ValueId> outputs;
   // The bodies of a control-flow node. They see the outside only through the node's inputs.
-  std::vector<Graph> regions = {};
+  std::vector<std::shared_ptr<const Graph>> regions = {};
 
   // The stage of a Compute node that has exactly one, or null.
   const Stage* stage() const;

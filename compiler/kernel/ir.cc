@@ -122,6 +122,11 @@ Expr MulAdd(const Expr& a, const Expr& b, const Expr& c) {
   return Apply(Instruction::kMulAdd, {a, b, c});
 }
 
+Expr MulAddLane(const Expr& a, const Expr& b, int lane, const Expr& c) {
+  HONE_CHECK(a.type() == b.type() && a.type() == c.type() && lane < b.type().lanes);
+  return {a.type(), {Call{Instruction::kMulAddLane, {a, b, c}, lane}}};
+}
+
 Expr Apply(Instruction instruction, std::vector<Expr> arguments) {
   const Type type = arguments[0].type();
   HONE_CHECK(type.lanes > 1);

@@ -79,6 +79,7 @@ struct Read {
 struct Call {
   Instruction instruction;
   std::vector<Expr> arguments;
+  int lane = 0;
 };
 
 struct Node {
@@ -101,6 +102,7 @@ Expr Max(const Expr& a, const Expr& b);
 Expr Splat(const Expr& scalar, int lanes);
 Expr Constant(double value, int lanes);
 Expr MulAdd(const Expr& a, const Expr& b, const Expr& c);
+Expr MulAddLane(const Expr& a, const Expr& b, int lane, const Expr& c);
 Expr Apply(Instruction instruction, std::vector<Expr> arguments);
 // The lanes of the low or high halves of a and b, alternating.
 Expr Interleave(const Expr& a, const Expr& b, bool high);

@@ -21,8 +21,12 @@ struct Fallback {
   const char* body;
 };
 
-constexpr std::array<Fallback, 9> kFallbacks = {{
+constexpr std::array<Fallback, 13> kFallbacks = {{
     {Instruction::kMulAdd, "muladd", "$V", "$V a, $V b, $V c", "return a * b + c;"},
+    {Instruction::kMulAddLane, "muladd_lane$L", "$V", "$V a, $V b, $V c", "return a * b[$L] + c;"},
+    {Instruction::kAdd, "add", "$V", "$V a, $V b", "return a + b;"},
+    {Instruction::kSub, "sub", "$V", "$V a, $V b", "return a - b;"},
+    {Instruction::kMul, "mul", "$V", "$V a, $V b", "return a * b;"},
     {Instruction::kMax, "max", "$V", "$V a, $V b",
      "$I m = a > b; return ($V)((($I)a & m) | (($I)b & ~m));"},
     {Instruction::kMin, "min", "$V", "$V a, $V b",
@@ -31,19 +35,19 @@ constexpr std::array<Fallback, 9> kFallbacks = {{
      "for (int i = 0; i < $N; ++i) a[i] = __builtin_sqrtf(a[i]);\n  return a;"},
     {Instruction::kScaleByPower, "scale_by_power", "$V", "$V a, $V b",
      "return a * ($V)((__builtin_convertvector(b, $I) + 127) << 23);"},
-    {Instruction::kLoadFirst, "load_first", "$V", "const $E* p, i64 n",
+    {Instruction::kLoadFirst, "load_first", "$V", "const $E* p, idx n",
      "if (n >= $N) return *(const $Vu*)p;\n"
      "  $V a = {0};\n  for (int i = 0; i < n; ++i) a[i] = p[i];\n  return a;"},
-    {Instruction::kStoreFirst, "store_first", "void", "$E* p, i64 n, $V a",
+    {Instruction::kStoreFirst, "store_first", "void", "$E* p, idx n, $V a",
      "if (n >= $N) *($Vu*)p = a;\n  else for (int i = 0; i < n; ++i) p[i] = a[i];"},
-    {Instruction::kGather, "gather", "$V", "const $E* p, i64 n, i64 stride",
+    {Instruction::kGather, "gather", "$V", "const $E* p, idx n, idx stride",
      "$V a = {0};\n  for (int i = 0; i < (n < $N ? n : $N); ++i) a[i] = p[i * stride];\n"
      "  return a;"},
-    {Instruction::kScatter, "scatter", "void", "$E* p, i64 n, i64 stride, $V a",
+    {Instruction::kScatter, "scatter", "void", "$E* p, idx n, idx stride, $V a",
      "for (int i = 0; i < (n < $N ? n : $N); ++i) p[i * stride] = a[i];"},
 }};
 
-constexpr const char* kCommonPrelude = R"(typedef __INT64_TYPE__ i64;
+constexpr const char* kCommonPrelude = R"(typedef __INTPTR_TYPE__ idx;
 typedef __INT32_TYPE__ i32;
 typedef float f32;
 #define INLINE static inline __attribute__((always_inline))
@@ -60,6 +64,7 @@ const Fallback& FallbackFor(Instruction instruction) {
 
 std::string TypeName(const Type& type) {
   if (type == kCondition) return "int";
+  if (type == kIndex) return "idx";
   return fmt::format("{}{}{}{}", Name(type.dtype)[0], 8 * SizeOf(type.dtype),
                      type.lanes > 1 ? fmt::format("x{}", type.lanes) : "", type.pointer ? "*" : "");
 }
@@ -89,6 +94,22 @@ std::string Printer::Print(const Type& type) {
   return TypeName(type);
 }
 
+const char* Printer::Spell(Instruction instruction, const Type& type) const {
+  const bool whole = type.lanes * SizeOf(type.dtype) == isa_->vector_bytes;
+  return whole ? isa_->Spell(instruction, type.dtype) : nullptr;
+}
+
+std::string Printer::Print(const Call& call, const Type& type) {
+  instructions_.emplace(call.instruction, type, call.lane);
+  std::vector<std::string> arguments;
+  arguments.reserve(call.arguments.size());
+  for (const Expr& each : call.arguments) arguments.push_back(Bare(each, Print(each)));
+  return fmt::format(
+      "{}_{}({})",
+      absl::StrReplaceAll(FallbackFor(call.instruction).name, {{"$L", std::to_string(call.lane)}}),
+      Print(type), fmt::join(arguments, ", "));
+}
+
 std::string Printer::Dereference(const Expr& address, const Type& type) {
   if (type.lanes == 1) return "*" + Print(address);
   return fmt::format("*({}u*){}", Print(type), Print(address));
@@ -104,6 +125,12 @@ std::string Printer::Print(const Expr& expr) {
                                       e.id);
                  },
                  [&](const Binary& e) {
+                   constexpr std::array kSpellable = {Instruction::kAdd, Instruction::kSub,
+                                                      Instruction::kMul};
+                   const auto index = static_cast<size_t>(e.op);
+                   if (index < kSpellable.size() && Spell(kSpellable[index], type) != nullptr) {
+                     return "(" + Print(Call{kSpellable[index], {e.a, e.b}}, type) + ")";
+                   }
                    return fmt::format("({} {} {})", Print(e.a), Symbol(e.op), Print(e.b));
                  },
                  [&](const Choice& e) {
@@ -118,15 +145,7 @@ std::string Printer::Print(const Expr& expr) {
                                       Print(e.b), fmt::join(e.lanes, ", "));
                  },
                  [&](const Read& e) { return Dereference(e.address, type); },
-                 [&](const Call& e) {
-                   instructions_.emplace(e.instruction, type);
-                   std::vector<std::string> arguments;
-                   arguments.reserve(e.arguments.size());
-                   for (const Expr& each : e.arguments)
-                     arguments.push_back(Bare(each, Print(each)));
-                   return fmt::format("{}_{}({})", FallbackFor(e.instruction).name, Print(type),
-                                      fmt::join(arguments, ", "));
-                 }},
+                 [&](const Call& e) { return Print(e, type); }},
       expr.node().kind);
 }
 
@@ -151,7 +170,7 @@ void Printer::Print(const Block& block, int depth, std::string& out) {
                          s.use == Prefetch::Use::kReadLater ? 2 : 3));
       },
       [&](const Loop& s) {
-        line(fmt::format("for (i64 {0} = {1}; {0} < {2}; ++{0}) {{", Print(s.variable),
+        line(fmt::format("for (idx {0} = {1}; {0} < {2}; ++{0}) {{", Print(s.variable),
                          bare(s.begin), Print(s.end)));
         Print(s.body, depth + 1, out);
         line("}");
@@ -167,7 +186,8 @@ void Printer::Print(const Block& block, int depth, std::string& out) {
 }
 
 std::string Printer::Print(const Function& function) {
-  std::string out = "(void* const* arguments, i64 n0, void* scratch) {\n";
+  std::string out =
+      "(void* const* arguments, __INT64_TYPE__ part, void* scratch) {\n  idx n0 = part;\n";
   for (size_t index = 0; index < function.arguments.size(); ++index) {
     out += fmt::format("  {} p{} = arguments[{}];\n", Print(function.arguments[index]), index + 1,
                        index);
@@ -187,21 +207,18 @@ std::string Printer::Prelude() const {
         "INLINE f32x{0} splat_f32x{0}(f32 x) {{ return (f32x{0}){{{2}}}; }}\n",
         lanes, 4 * lanes, fmt::join(std::string(lanes, 'x'), ", "));
   }
-  for (const auto& [instruction, type] : instructions_) {
+  for (const auto& [instruction, type, lane] : instructions_) {
     const Fallback& fallback = FallbackFor(instruction);
-    const char* body = fallback.body;
-    for (const Spelling& spelling : isa_->spellings) {
-      if (spelling.instruction == instruction && spelling.dtype == type.dtype &&
-          type.lanes * SizeOf(type.dtype) == isa_->vector_bytes) {
-        body = spelling.body;
-      }
-    }
+    const char* spelled = Spell(instruction, type);
+    const char* body = spelled != nullptr ? spelled : fallback.body;
     out += absl::StrReplaceAll(fmt::format("INLINE {} {}_$V({}) {{\n  {}\n}}\n", fallback.result,
                                            fallback.name, fallback.parameters, body),
                                {{"$V", TypeName(type)},
                                 {"$I", TypeName({DType::kInt32, type.lanes})},
                                 {"$E", TypeName({type.dtype})},
-                                {"$N", std::to_string(type.lanes)}});
+                                {"$N", std::to_string(type.lanes)},
+                                {"$L", std::to_string(lane)},
+                                {"$l", std::to_string(lane % 2)}});
   }
   return out;
 }

@@ -3,7 +3,7 @@
 
 #include <set>
 #include <string>
-#include <utility>
+#include <tuple>
 
 #include "compiler/kernel/ir.h"
 
@@ -23,12 +23,14 @@ class Printer {
  private:
   std::string Print(const Type& type);
   std::string Print(const Expr& expr);
+  std::string Print(const Call& call, const Type& type);
+  const char* Spell(Instruction instruction, const Type& type) const;
   std::string Dereference(const Expr& address, const Type& type);
   void Print(const Block& block, int depth, std::string& out);
 
   const InstructionSet* isa_;
   std::set<int> lane_counts_;
-  std::set<std::pair<Instruction, Type>> instructions_;
+  std::set<std::tuple<Instruction, Type, int>> instructions_;  // With their lanes.
 };
 
 // A C string literal that holds exactly `text`, whatever its bytes.

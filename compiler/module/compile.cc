@@ -11,8 +11,9 @@ namespace {
 // Packing uses no fused arithmetic, so any instruction set gives the same bytes.
 Status WriteBlob(Program program, const Executable& packer, const Setting& setting, Toolchain& host,
                  const Path& path, const Deadline& deadline) {
+  HONE_ASSIGN_OR_RETURN(const Host here, ProbeHost());
   const InstructionSet& isa =
-      HostSupports(*setting.target.isa) ? *setting.target.isa : InstructionSets().back();
+      *(here.Supports(*setting.target.isa) ? setting.target : here.target).isa;
   LibrarySource source(isa, host.jobs(), "");
   source.AddModule("packer", packer);
   HONE_ASSIGN_OR_RETURN(const Path library, host.BuildLibrary(source.Files(host.jobs()), deadline));

@@ -3,12 +3,11 @@
 #include <string>
 #include <vector>
 
+#include "base/version.h"
 #include "compiler/module/link.h"
 #include "compiler/module/toolchain.h"
 
 namespace hone {
-
-inline constexpr const char* kVersion = "0.1.0";
 
 struct CompiledModule {
   Path library;  // In the toolchain's folder.

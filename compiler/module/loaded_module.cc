@@ -1,7 +1,9 @@
 #include "compiler/module/loaded_module.h"
 
 #include <dlfcn.h>
-#include <elf.h>
+#include <link.h>
+#include <sys/sendfile.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -13,10 +15,17 @@ namespace {
 
 // The loader maps a file without looking at its length, so a truncated one would crash later.
 Status CheckWhole(const Descriptor& file) {
-  Elf64_Ehdr header{};
+  ElfW(Ehdr) header{};
   if (pread(file.get(), &header, sizeof header, 0) != sizeof header ||
       std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0) {
     return BadInput("not a module that `hone compile` wrote");
+  }
+  Dl_info own = {};
+  if (dladdr(reinterpret_cast<void*>(&CheckWhole), &own) != 0 &&
+      static_cast<const ElfW(Ehdr)*>(own.dli_fbase)->e_machine != header.e_machine) {
+    return BadInput(
+        "it was compiled for another architecture; to run the model on a device, give its ONNX "
+        "file and --device");
   }
   const auto size = static_cast<uint64_t>(lseek(file.get(), 0, SEEK_END));
   if (header.e_shoff > size ||
@@ -24,6 +33,20 @@ Status CheckWhole(const Descriptor& file) {
     return BadInput("the module is truncated");
   }
   return OkStatus();
+}
+
+// Code on a file system that is mounted noexec can still be loaded from a copy in memory.
+StatusOr<Descriptor> Loadable(Descriptor file) {
+  struct statvfs system = {};
+  if (fstatvfs(file.get(), &system) != 0 || (system.f_flag & ST_NOEXEC) == 0) return file;
+  HONE_ASSIGN_OR_RETURN(Descriptor copy, CreateMemoryFile());
+  off_t offset = 0;
+  ssize_t count = 0;
+  do {
+    count = sendfile(copy.get(), file.get(), &offset, INT32_MAX);
+  } while (count > 0);
+  if (count < 0) return Failure("cannot copy the module to memory: {}", ErrorText(errno));
+  return copy;
 }
 
 hone_tensor TensorAt(const TensorType& type, const char* data) {
@@ -44,6 +67,7 @@ TensorType TypeOf(const hone_tensor& tensor) {
 
 StatusOr<std::unique_ptr<LoadedModule>> LoadedModule::Load(Descriptor file, int threads) {
   HONE_RETURN_IF_ERROR(CheckWhole(file));
+  HONE_ASSIGN_OR_RETURN(file, Loadable(std::move(file)));
   std::unique_ptr<LoadedModule> loaded(new LoadedModule(std::move(file)));
   loaded->library_ = dlopen(PathOf(loaded->file_).c_str(), RTLD_NOW | RTLD_LOCAL);
   if (loaded->library_ == nullptr) return BadInput("cannot load it: {}", dlerror());

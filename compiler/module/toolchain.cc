@@ -6,6 +6,7 @@
 
 #include "base/numbers.h"
 #include "compiler/module/embedded_sources.h"
+#include "compiler/target/host.h"
 #include "runtime/cpu.h"
 
 namespace hone {
@@ -34,31 +35,52 @@ const std::vector<std::string>& CommonFlags() {
   return kFlags;
 }
 
-Toolchain::Toolchain(std::string compiler, TempDir folder)
+Toolchain::Toolchain(Command compiler, TempDir folder)
     : compiler_(std::move(compiler)), folder_(std::move(folder)), jobs_(hone_usable_cpus()) {}
 
-StatusOr<Toolchain> Toolchain::Create(const std::string& compiler) {
+StatusOr<std::string> Toolchain::Ask(const std::string& flag) const {
+  Command command = compiler_;
+  command.push_back(flag);
+  const StatusOr<std::string> answer =
+      RunCommand(command, folder(), {MonotonicSeconds() + kVersionSeconds});
+  if (answer.ok()) return answer->substr(0, answer->find('\n'));
+  return Failure(
+      "no working C compiler '{}': {}. Install it, or name another with HONE_CC or "
+      "--cross-compiler",
+      compiler_[0], Message(answer.status()));
+}
+
+StatusOr<Toolchain> Toolchain::Create(const std::string& compiler, const Abi* abi) {
+  HONE_ASSIGN_OR_RETURN(const Host host, ProbeHost());
   const char* configured = std::getenv("HONE_CC");
-  Path program = !compiler.empty() ? compiler : (configured != nullptr ? configured : "cc");
-  if (program.has_parent_path()) program = std::filesystem::absolute(program);
+  std::string text = configured != nullptr && *configured != '\0' ? configured : "cc";
+  if (abi != nullptr && abi != host.target.isa->abi) text = abi->name + "-gcc";
+  HONE_ASSIGN_OR_RETURN(Command command, SplitCommand(compiler.empty() ? text : compiler));
   HONE_ASSIGN_OR_RETURN(TempDir folder, TempDir::Create());
-  Toolchain toolchain(program, std::move(folder));
+  Toolchain toolchain(std::move(command), std::move(folder));
 
-  const StatusOr<std::string> version = RunCommand({program, "--version"}, toolchain.folder(),
-                                                   {MonotonicSeconds() + kVersionSeconds});
-  if (!version.ok()) {
-    return Failure("no working C compiler '{}': {}. Install gcc, or name a compiler in HONE_CC",
-                   program.string(), Message(version.status()));
+  HONE_ASSIGN_OR_RETURN(toolchain.version_, toolchain.Ask("--version"));
+  HONE_ASSIGN_OR_RETURN(const std::string triple, toolchain.Ask("-dumpmachine"));
+  toolchain.abi_ = FindAbi(triple);
+  if (toolchain.abi_ == nullptr || (abi != nullptr && toolchain.abi_ != abi)) {
+    return BadInput(
+        "the C compiler '{}' builds for {}, {}", toolchain.compiler_[0], triple,
+        abi != nullptr ? "but the target is " + abi->name : "which hone does not support");
   }
-  toolchain.version_ = version->substr(0, version->find('\n'));
-
-  std::error_code error;
-  std::filesystem::create_directory(toolchain.folder() / "runtime", error);
-  if (error) return Failure("cannot write in {}: {}", toolchain.folder().string(), error.message());
-  for (const auto& [name, text] : RuntimeSources()) {
-    HONE_RETURN_IF_ERROR(WriteFile(toolchain.folder() / name, text));
-  }
+  HONE_RETURN_IF_ERROR(WriteSources(toolchain, RuntimeSources()));
   return toolchain;
+}
+
+Status WriteSources(const Toolchain& toolchain,
+                    const std::map<std::string, std::string_view>& files) {
+  for (const auto& [name, text] : files) {
+    const Path path = toolchain.folder() / name;
+    std::error_code error;
+    std::filesystem::create_directories(path.parent_path(), error);
+    if (error) return Failure("cannot write {}: {}", path.string(), error.message());
+    HONE_RETURN_IF_ERROR(WriteFile(path, text));
+  }
+  return OkStatus();
 }
 
 Status Toolchain::RunAll(const std::vector<Command>& commands, const Deadline& deadline) const {
@@ -80,7 +102,7 @@ Status Toolchain::RunAll(const std::vector<Command>& commands, const Deadline& d
           "the disk that holds {} is full; free some space or set TMPDIR. The compiler {}",
           folder().parent_path().string(), Message(result));
     }
-    HONE_RETURN_IF_ERROR(Annotate(result, "the C compiler " + compiler_));
+    HONE_RETURN_IF_ERROR(Annotate(result, "the C compiler " + compiler_[0]));
   }
   return OkStatus();
 }
@@ -88,13 +110,15 @@ Status Toolchain::RunAll(const std::vector<Command>& commands, const Deadline& d
 StatusOr<Path> Toolchain::Build(const std::vector<SourceFile>& sources, const Command& link_flags,
                                 const std::string& output, const Deadline& deadline) {
   std::vector<Command> compilations;
-  Command link = {compiler_, "-o", output};
+  Command link = compiler_;
+  link.insert(link.end(), {"-o", output});
   const auto add = [&](const std::string& name, const std::vector<std::string>& flags,
                        bool compile) {
     link.push_back(name + ".o");
     if (!compile) return;
-    Command& command = compilations.emplace_back(
-        Command{compiler_, "-I.", "-pipe", "-c", name, "-o", name + ".o"});
+    Command& command = compilations.emplace_back(compiler_);
+    command.insert(command.end(), {"-I.", "-pipe", "-c", name, "-o", name + ".o"});
+    command.insert(command.end(), abi_->compiler_flags.begin(), abi_->compiler_flags.end());
     command.insert(command.end(), CommonFlags().begin(), CommonFlags().end());
     command.insert(command.end(), flags.begin(), flags.end());
   };

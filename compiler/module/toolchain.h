@@ -15,9 +15,11 @@ namespace hone {
 // here: there is no compiler, or the disk is full.
 class Toolchain {
  public:
-  // An empty `compiler` means $HONE_CC, or else `cc`.
-  static StatusOr<Toolchain> Create(const std::string& compiler = "");
+  // `compiler` may include arguments. If it is empty: Debian's cross compiler for an `abi` that is
+  // not this machine's, and otherwise $HONE_CC or `cc`. One for another ABI than `abi` is refused.
+  static StatusOr<Toolchain> Create(const std::string& compiler = "", const Abi* abi = nullptr);
 
+  const Abi& abi() const { return *abi_; }
   // The first line of the compiler's --version.
   const std::string& version() const { return version_; }
   // How many compilers run at once.
@@ -29,18 +31,25 @@ class Toolchain {
   StatusOr<Path> BuildProgram(const std::vector<SourceFile>& sources, const Deadline& deadline);
 
  private:
-  Toolchain(std::string compiler, TempDir folder);
+  Toolchain(Command compiler, TempDir folder);
+
+  StatusOr<std::string> Ask(const std::string& flag) const;
 
   StatusOr<Path> Build(const std::vector<SourceFile>& sources, const Command& link_flags,
                        const std::string& output, const Deadline& deadline);
   Status RunAll(const std::vector<Command>& commands, const Deadline& deadline) const;
 
-  std::string compiler_;
+  Command compiler_;
+  const Abi* abi_ = nullptr;
   TempDir folder_;
   int jobs_;
   std::string version_;
   bool runtime_built_ = false;
 };
+
+// Writes files of the repository, by their paths, into the toolchain's folder.
+Status WriteSources(const Toolchain& toolchain,
+                    const std::map<std::string, std::string_view>& files);
 
 // Flags that every source file is compiled with.
 const std::vector<std::string>& CommonFlags();

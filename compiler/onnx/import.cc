@@ -47,13 +47,13 @@ StatusOr<int> StandardOpset(const onnx::ModelProto& model) {
 
 class Importer {
  public:
-  Importer(Path folder, int opset) : folder_(std::move(folder)), opset_(opset) {}
+  Importer(Path path, int opset) : path_(std::move(path)), opset_(opset) {}
 
   StatusOr<Model> Run(onnx::GraphProto& proto, const InputShapes& shapes) && {
     if (proto.sparse_initializer_size() > 0) return BadInput("sparse weights are not supported");
     for (onnx::TensorProto& initializer : *proto.mutable_initializer()) {
       const std::string name = initializer.name();
-      const StatusOr<Tensor> tensor = TakeTensor(initializer, folder_);
+      const StatusOr<Tensor> tensor = TakeTensor(initializer, path_);
       HONE_RETURN_IF_ERROR(Annotate(tensor.status(), fmt::format("tensor '{}'", name)));
       HONE_RETURN_IF_ERROR(Define(name, model_.graph.AddConstant(name, *tensor)));
     }
@@ -61,8 +61,15 @@ class Importer {
     for (onnx::NodeProto& node : *proto.mutable_node()) {
       const std::string name =
           node.name().empty() && node.output_size() > 0 ? node.output(0) : node.name();
-      HONE_RETURN_IF_ERROR(
-          Annotate(AddNode(node, name), fmt::format("{} node '{}'", node.op_type(), name)));
+      const Status status =
+          Annotate(AddNode(node, name), fmt::format("{} node '{}'", node.op_type(), name));
+      if (!status.ok() && !shapes.empty()) {
+        return BadInput(
+            "{}. If --input-shapes is the cause, the model may have to be exported with those axes "
+            "open",
+            Message(status));
+      }
+      HONE_RETURN_IF_ERROR(status);
     }
     if (proto.output_size() == 0) return BadInput("the model has no outputs");
     for (const onnx::ValueInfoProto& output : proto.output()) {
@@ -186,7 +193,7 @@ class Importer {
       case onnx::AttributeProto::FLOATS:
         return Attribute(std::vector<float>(proto.floats().begin(), proto.floats().end()));
       case onnx::AttributeProto::TENSOR: {
-        HONE_ASSIGN_OR_RETURN(Tensor tensor, TakeTensor(*proto.mutable_t(), folder_));
+        HONE_ASSIGN_OR_RETURN(Tensor tensor, TakeTensor(*proto.mutable_t(), path_));
         return Attribute(std::move(tensor));
       }
       default:
@@ -233,13 +240,13 @@ class Importer {
     return OkStatus();
   }
 
-  Path folder_;
+  Path path_;
   int opset_;
   Model model_;
   absl::flat_hash_map<std::string, ValueId> values_;
 };
 
-StatusOr<Model> Import(const Descriptor& file, const Path& folder, const InputShapes& shapes) {
+StatusOr<Model> Import(const Descriptor& file, const Path& path, const InputShapes& shapes) {
   onnx::ModelProto proto;
   if (!proto.ParseFromFileDescriptor(file.get())) {
     return BadInput("not an ONNX model, or a truncated one: it does not parse");
@@ -247,14 +254,14 @@ StatusOr<Model> Import(const Descriptor& file, const Path& folder, const InputSh
   if (!proto.has_graph()) return BadInput("not an ONNX model: it is empty or has no graph");
   HONE_RETURN_IF_ERROR(CheckOperators(proto.graph()));
   HONE_ASSIGN_OR_RETURN(const int opset, StandardOpset(proto));
-  return Importer(folder, opset).Run(*proto.mutable_graph(), shapes);
+  return Importer(path, opset).Run(*proto.mutable_graph(), shapes);
 }
 
 }  // namespace
 
 StatusOr<Model> ImportOnnx(const Path& path, const InputShapes& shapes) {
   HONE_ASSIGN_OR_RETURN(const Descriptor file, OpenForReading(path));
-  StatusOr<Model> model = Import(file, std::filesystem::absolute(path).parent_path(), shapes);
+  StatusOr<Model> model = Import(file, std::filesystem::absolute(path), shapes);
   HONE_RETURN_IF_ERROR(Annotate(model.status(), path.string()));
   return model;
 }

@@ -7,7 +7,7 @@
 namespace hone {
 
 StatusOr<InputShapes> ParseInputShapes(const std::string& text) {
-  const Status malformed =
+  Status malformed =
       BadInput("--input-shapes '{}' is not of the form \"data:[1,3,224,224]\"", text);
   InputShapes shapes;
   size_t start = text.find_first_not_of(" \t,;");

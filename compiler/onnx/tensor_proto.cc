@@ -33,7 +33,7 @@ std::string TypedData(const onnx::TensorProto& proto, DType dtype) {
   return {};
 }
 
-StatusOr<std::string> ExternalData(const onnx::TensorProto& proto, const Path& folder,
+StatusOr<std::string> ExternalData(const onnx::TensorProto& proto, const Path& model,
                                    int64_t needed) {
   Path location;
   int64_t offset = 0;
@@ -49,12 +49,19 @@ StatusOr<std::string> ExternalData(const onnx::TensorProto& proto, const Path& f
   if (length != needed) {
     return BadInput("its external data has {} bytes, but its shape needs {}", length, needed);
   }
-  // Links are resolved first, so that a model cannot copy other files into a module.
+  // Links are resolved first, so that a model cannot copy other files into a module. A model that
+  // is itself a link, as in a download cache, may have its data beside the file that it leads to.
   std::error_code error;
-  const Path root = std::filesystem::weakly_canonical(folder, error);
-  const Path file = std::filesystem::weakly_canonical(root / location, error);
-  if (error || std::ranges::mismatch(root, file).in1 != root.end()) {
-    return BadInput("its external data '{}' is outside the model's folder", location.string());
+  const auto resolved = [&](const Path& path) {
+    return std::filesystem::weakly_canonical(path, error);
+  };
+  const Path file = resolved(model.parent_path() / location);
+  const auto holds = [&](const Path& root) {
+    return !root.empty() && std::ranges::mismatch(root, file).in1 == root.end();
+  };
+  if (!holds(resolved(model.parent_path())) && !holds(resolved(model).parent_path())) {
+    return BadInput("its external data '{}' is outside the model's folder, once links are followed",
+                    location.string());
   }
   return ReadFile(file, offset, length);
 }
@@ -67,14 +74,14 @@ std::string OnnxTypeName(int code) {
              : fmt::format("number {}", code);
 }
 
-StatusOr<Tensor> TakeTensor(onnx::TensorProto& proto, const Path& folder) {
+StatusOr<Tensor> TakeTensor(onnx::TensorProto& proto, const Path& model) {
   const std::optional<DType> dtype = DTypeFromCode(proto.data_type());
   if (!dtype) return BadInput("element type {} is not supported", OnnxTypeName(proto.data_type()));
   const TensorType type = {*dtype, Shape(proto.dims().begin(), proto.dims().end())};
   HONE_RETURN_IF_ERROR(CheckShape(type.shape));
   std::string bytes;
   if (proto.data_location() == onnx::TensorProto::EXTERNAL) {
-    HONE_ASSIGN_OR_RETURN(bytes, ExternalData(proto, folder, type.bytes()));
+    HONE_ASSIGN_OR_RETURN(bytes, ExternalData(proto, model, type.bytes()));
   } else {
     bytes = proto.has_raw_data() ? std::move(*proto.mutable_raw_data()) : TypedData(proto, *dtype);
   }

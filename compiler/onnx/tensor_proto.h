@@ -14,7 +14,7 @@ namespace hone {
 // ONNX's name for an element type, in lower case.
 std::string OnnxTypeName(int code);
 
-// Takes the data out of `proto`, to spare a copy. External data must lie inside `folder`.
-StatusOr<Tensor> TakeTensor(onnx::TensorProto& proto, const Path& folder);
+// Takes the data out of `proto`, to spare a copy. External data must lie in the folder of `model`.
+StatusOr<Tensor> TakeTensor(onnx::TensorProto& proto, const Path& model);
 
 }  // namespace hone

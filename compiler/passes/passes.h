@@ -27,9 +27,6 @@ using PassObserver = std::function<void(const std::string& pass, const Graph& gr
 // Runs every pass in order. `observe` sees the graph before the first and after each.
 void Optimize(Graph& graph, const PassObserver& observe = nullptr);
 
-// Fusion stops at this many nodes in a formula, which bounds the size of a kernel.
-inline constexpr int kMaxFormulaSize = 48;
-
 // `formula`, written over the inputs of `from`, rewritten over those of `to`, which gains any that
 // it lacks.
 Formula Transplant(const Formula& formula, const Node& from, Node& to);

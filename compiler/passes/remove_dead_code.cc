@@ -10,9 +10,9 @@ void RemoveDeadCode(Graph& graph) {
     return std::ranges::any_of(node.outputs, [&](ValueId value) { return live[value]; });
   };
   for (const Output& output : graph.outputs) live[output.value] = true;
-  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-    if (!needed(*node)) continue;
-    for (const ValueId input : node->inputs) live[input] = true;
+  for (size_t index = graph.nodes.size(); index-- > 0;) {
+    if (!needed(graph.nodes[index])) continue;
+    for (const ValueId input : graph.nodes[index].inputs) live[input] = true;
   }
   std::erase_if(graph.nodes, [&](const Node& node) { return !needed(node); });
   for (size_t value = 0; value < live.size(); ++value) {

@@ -24,7 +24,9 @@ Status CheckPorts(const Program& program, const std::vector<Port>& ports, Buffer
   for (const Port& port : ports) {
     HONE_RETURN_IF_ERROR(CheckShape(port.type.shape));
     HONE_RETURN_IF_ERROR(CheckFits(program, {port.buffer}, port.type.bytes()));
-    if (program.buffers[port.buffer].kind == kind) taken[port.buffer] = true;
+    if (program.buffers[port.buffer].kind == kind &&
+        program.buffers[port.buffer].bytes == port.type.bytes())
+      taken[port.buffer] = true;
   }
   const int64_t count = std::ranges::count(program.buffers, kind, &Buffer::kind);
   if (count != std::ssize(ports) || count != std::count(taken.begin(), taken.end(), true)) {
@@ -110,7 +112,8 @@ Program Isolate(const Workload& workload) {
 
 Status CheckProgram(const Program& program) {
   for (const Buffer& buffer : program.buffers) {
-    if (buffer.bytes < 0 || buffer.bytes > 16 * kMaxElements) {
+    if (buffer.bytes <= 0 || buffer.bytes % SizeOf(DType::kFloat32) != 0 ||
+        buffer.bytes > 16 * kMaxElements) {
       return BadInput("a buffer has {} bytes", buffer.bytes);
     }
   }
@@ -125,6 +128,8 @@ Status CheckProgram(const Program& program) {
           CheckFits(program, step.inputs[index], workload.inputs[index].extent_bytes()));
     }
     HONE_RETURN_IF_ERROR(CheckFits(program, step.output, workload.output.extent_bytes()));
+    if (program.buffers[step.output.buffer].given())
+      return BadInput("a step writes to an input or a constant");
   }
   return OkStatus();
 }

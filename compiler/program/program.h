@@ -18,6 +18,9 @@ struct Buffer {
   Kind kind = Kind::kWorkspace;
   int64_t bytes = 0;
   std::optional<Tensor> data = std::nullopt;  // A constant's, unless it was left behind.
+
+  // Whether it has contents before the program runs.
+  bool given() const { return kind == Kind::kInput || kind == Kind::kConstant; }
 };
 
 struct Location {

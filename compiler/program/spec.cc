@@ -184,6 +184,7 @@ class SpecParser {
         return BadInput("{} '{}' is not known; join any of {} with '+'", key, name,
                         fmt::join(known, ", "));
       }
+      if (2 * formula.size() + 10 > kMaxFormulaSize) return BadInput("{} is too long", key);
       formula = word->apply(formula, word->operand == Needs::kNothing
                                          ? Formula()
                                          : Operand(name, OperandShape(word->operand, domain)));

@@ -22,6 +22,8 @@ Status CheckOperand(const Operand& operand, size_t rank) {
 }
 
 Status CheckFormula(const Workload& workload, const Formula& formula, const Shape& domain) {
+  if (formula.size() > kMaxFormulaSize)
+    return BadInput("a formula has over {} parts", kMaxFormulaSize);
   for (const int index : formula.Inputs()) {
     if (index < 0 || index >= std::ssize(workload.inputs) ||
         Broadcast(workload.inputs[index].shape, domain).value_or(Shape{-1}) != domain) {
@@ -61,6 +63,8 @@ double Workload::flops() const {
 
 Status CheckWorkload(const Workload& workload) {
   if (workload.stages.size() != 1) return BadInput("no template takes a group of stages");
+  if (workload.inputs.size() > size_t{2} * kMaxFormulaSize)
+    return BadInput("a workload has too many inputs");
   const Stage& stage = workload.stage();
   const Shape& output = workload.output.shape;
   HONE_RETURN_IF_ERROR(CheckAnchor(stage.anchor));

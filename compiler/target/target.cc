@@ -1,15 +1,26 @@
 #include "compiler/target/target.h"
 
-#include <absl/strings/ascii.h>
-#include <absl/strings/str_split.h>
-
 #include <algorithm>
-#include <map>
+#include <array>
 
 namespace hone {
 namespace {
 
 constexpr DType kFloat = DType::kFloat32;
+
+constexpr int64_t kKib = 1024;
+
+const std::array<Abi, 3>& Abis() {
+  // A 32-bit Raspberry Pi OS compiles for plain ARMv6, which lacks the 64-bit atomics of the pool.
+  static const std::array<Abi, 3> kAbis = {
+      {{"x86_64-linux-gnu", "x86_64", {}, {32 * kKib, 512 * kKib, 16384 * kKib}},
+       {"aarch64-linux-gnu", "aarch64", {}, {32 * kKib, 512 * kKib, 1024 * kKib}},
+       {"arm-linux-gnueabihf",
+        "arm",
+        {"-marm", "-march=armv6k", "-mfpu=vfp"},
+        {32 * kKib, 256 * kKib, 512 * kKib}}}};
+  return kAbis;
+}
 
 std::vector<Spelling> WithAvxArithmetic(std::vector<Spelling> spellings) {
   spellings.insert(
@@ -26,6 +37,7 @@ std::vector<Spelling> WithAvxArithmetic(std::vector<Spelling> spellings) {
 
 InstructionSet Avx512() {
   return {"x86-64-v4",
+          Abis().data(),
           64,
           32,
           {"avx2", "fma", "bmi2", "avx512f", "avx512bw", "avx512dq", "avx512vl"},
@@ -46,6 +58,7 @@ InstructionSet Avx512() {
 InstructionSet Avx2() {
   // Masked stores are slow on some chips, so whole vectors take a branch around them.
   return {"x86-64-v3",
+          Abis().data(),
           32,
           16,
           {"avx2", "fma"},
@@ -61,42 +74,50 @@ InstructionSet Avx2() {
   __asm__("vmaskmovps %1, %2, %0" : "+m"(*(f32x8u*)p) : "x"(a), "x"(mask));)"}})};
 }
 
-// The level of each CPU that TVM's target strings commonly name.
-const std::map<std::string, std::string>& CpuLevels() {
-  static const std::map<std::string, std::string> kLevels = {
-      {"skylake-avx512", "x86-64-v4"}, {"cascadelake", "x86-64-v4"},    {"cooperlake", "x86-64-v4"},
-      {"icelake-client", "x86-64-v4"}, {"icelake-server", "x86-64-v4"}, {"tigerlake", "x86-64-v4"},
-      {"sapphirerapids", "x86-64-v4"}, {"znver4", "x86-64-v4"},         {"znver5", "x86-64-v4"},
-      {"core-avx2", "x86-64-v3"},      {"haswell", "x86-64-v3"},        {"broadwell", "x86-64-v3"},
-      {"skylake", "x86-64-v3"},        {"alderlake", "x86-64-v3"},      {"znver1", "x86-64-v3"},
-      {"znver2", "x86-64-v3"},         {"znver3", "x86-64-v3"},         {"nehalem", "x86-64-v2"},
-      {"sandybridge", "x86-64-v2"},    {"ivybridge", "x86-64-v2"}};
-  return kLevels;
+// GCC's first scheduling pass makes register tiles spill.
+InstructionSet Aarch64() {
+  return {"aarch64",
+          &Abis()[1],
+          16,
+          32,
+          {"neon"},
+          {"-fno-schedule-insns"},
+          {{Instruction::kMulAdd, kFloat,
+            R"(__asm__("fmla %0.4s, %1.4s, %2.4s" : "+w"(c) : "w"(a), "w"(b)); return c;)"},
+           {Instruction::kMulAddLane, kFloat,
+            R"(__asm__("fmla %0.4s, %1.4s, %2.s[$L]" : "+w"(c) : "w"(a), "w"(b)); return c;)"},
+           {Instruction::kSqrt, kFloat,
+            R"(__asm__("fsqrt %0.4s, %1.4s" : "=w"(a) : "w"(a)); return a;)"}}};
 }
 
-// Null stands for the local machine.
-StatusOr<const InstructionSet*> ParseCpu(const std::string& name) {
-  if (name == "native" || name == "llvm") return nullptr;
-  const auto level = CpuLevels().find(name);
-  const InstructionSet* isa = FindInstructionSet(level == CpuLevels().end() ? name : level->second);
-  if (isa == nullptr) return BadInput("'{}' is not supported", name);
-  return isa;
-}
-
-StatusOr<const InstructionSet*> ParseOption(const std::string& word) {
-  const std::pair<std::string, std::string> option = absl::StrSplit(word, absl::MaxSplits('=', 1));
-  const auto& [name, value] = option;
-  if (name == "-mcpu") return ParseCpu(value);
-  if (name == "-mtriple" && value.starts_with("x86_64") &&
-      value.find("linux") != std::string::npos) {
-    return nullptr;
-  }
-  if (name == "-mattr" && value.find('-') == std::string::npos) {
-    if (value.find("+avx512") != std::string::npos) return FindInstructionSet("x86-64-v4");
-    if (value.find("+avx2") != std::string::npos) return FindInstructionSet("x86-64-v3");
-  }
-  if (name == "-num-cores") return BadInput("give --threads in place of -num-cores");
-  return BadInput("'{}' is not supported", word);
+// Without -ffast-math, GCC does C's vector arithmetic one lane at a time here. A lane operand must
+// be in the lower half of the registers, which is what "t" asks for.
+InstructionSet Armv7() {
+  return {
+      "armv7",
+      &Abis()[2],
+      16,
+      16,
+      {"neon"},
+      {"-march=armv7-a", "-mfpu=neon", "-fno-schedule-insns"},
+      {{Instruction::kMulAdd, kFloat,
+        R"(__asm__("vmla.f32 %q0, %q1, %q2" : "+w"(c) : "w"(a), "w"(b)); return c;)"},
+       {Instruction::kMulAddLane, kFloat,
+        R"(if ($L < 2) __asm__("vmla.f32 %q0, %q1, %e2[$l]" : "+w"(c) : "w"(a), "t"(b));
+  else __asm__("vmla.f32 %q0, %q1, %f2[$l]" : "+w"(c) : "w"(a), "t"(b));
+  return c;)"},
+       {Instruction::kAdd, kFloat,
+        R"(__asm__("vadd.f32 %q0, %q1, %q2" : "=w"(a) : "w"(a), "w"(b)); return a;)"},
+       {Instruction::kSub, kFloat,
+        R"(__asm__("vsub.f32 %q0, %q1, %q2" : "=w"(a) : "w"(a), "w"(b)); return a;)"},
+       {Instruction::kMul, kFloat,
+        R"(__asm__("vmul.f32 %q0, %q1, %q2" : "=w"(a) : "w"(a), "w"(b)); return a;)"},
+       {Instruction::kMax, kFloat,
+        R"($V m; __asm__("vcgt.f32 %q0, %q1, %q2; vbsl %q0, %q1, %q2" : "=&w"(m) : "w"(a), "w"(b));
+  return m;)"},
+       {Instruction::kMin, kFloat,
+        R"($V m; __asm__("vcgt.f32 %q0, %q2, %q1; vbsl %q0, %q1, %q2" : "=&w"(m) : "w"(a), "w"(b));
+  return m;)"}}};
 }
 
 }  // namespace
@@ -105,8 +126,10 @@ const std::vector<InstructionSet>& InstructionSets() {
   static const std::vector<InstructionSet> kSets = {
       Avx512(),
       Avx2(),
-      {"x86-64-v2", 16, 16, {"sse4.2"}, {"-msse4.2"}, {}},
-      {"x86-64", 16, 16, {"sse2"}, {}, {}}};
+      {"x86-64-v2", Abis().data(), 16, 16, {"sse4.2"}, {"-msse4.2"}, {}},
+      {"x86-64", Abis().data(), 16, 16, {"sse2"}, {}, {}},
+      Aarch64(),
+      Armv7()};
   return kSets;
 }
 
@@ -115,26 +138,25 @@ const InstructionSet* FindInstructionSet(const std::string& name) {
   return found == InstructionSets().end() ? nullptr : &*found;
 }
 
-StatusOr<const InstructionSet*> ParseTarget(const std::string& text) {
-  const std::vector<std::string> words = absl::StrSplit(text, ' ', absl::SkipWhitespace());
-  const InstructionSet* chosen = nullptr;
-  for (size_t index = 0; index < words.size(); ++index) {
-    const StatusOr<const InstructionSet*> isa =
-        index == 0 ? ParseCpu(words[0]) : ParseOption(words[index]);
-    if (!isa.ok()) {
-      return BadInput(
-          "--target '{}': {}. The targets are native (or llvm), x86-64, x86-64-v2, x86-64-v3, "
-          "x86-64-v4 and \"llvm -mcpu=CPU\"",
-          text, Message(isa.status()));
-    }
-    // Options add features, and the more capable sets come first.
-    if (*isa != nullptr && (chosen == nullptr || *isa < chosen)) chosen = *isa;
+const Abi* FindAbi(const std::string& triple) {
+  const bool soft_float = triple.ends_with("eabi");
+  if (triple.find("linux") == std::string::npos || soft_float) return nullptr;
+  for (const Abi& abi : Abis()) {
+    if (triple.starts_with(abi.architecture)) return &abi;
   }
-  return chosen;
+  return nullptr;
+}
+
+const char* InstructionSet::Spell(Instruction instruction, DType dtype) const {
+  for (const Spelling& spelling : spellings) {
+    if (spelling.instruction == instruction && spelling.dtype == dtype) return spelling.body;
+  }
+  return nullptr;
 }
 
 std::string Target::key() const {
-  return fmt::format("{}{}{}/{}/{}", chip, core_kind.empty() ? "" : " ", core_kind, abi, isa->name);
+  return fmt::format("{}{}{}{}/{}", emulated ? "emulated " : "", chip, core_kind.empty() ? "" : ":",
+                     core_kind, isa->name);
 }
 
 }  // namespace hone

@@ -49,9 +49,11 @@ Expr SharedMemory(const Builder& b, const Workload& workload) {
 
 Range Share(Builder& b, const Expr& index, int64_t pieces, int64_t total) {
   if (pieces == 1) return {0, total};
-  const bool even = total % pieces == 0;
-  const Expr begin = b.Let(even ? index * (total / pieces) : index * total / pieces);
-  return {begin, even ? begin + total / pieces : b.Let((index + 1) * total / pieces)};
+  const auto start = [&](const Expr& piece) {
+    return b.Let(piece * (total / pieces) + piece * (total % pieces) / pieces);
+  };
+  const Expr begin = start(index);
+  return {begin, total % pieces == 0 ? begin + total / pieces : start(index + 1)};
 }
 
 Point Unflatten(Builder& b, const Expr& flat, const Shape& extents) {

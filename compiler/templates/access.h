@@ -34,6 +34,10 @@ struct Range {
   Expr begin, end;
 };
 
+// The most pieces that a knob may ask for, so that Share stays within 32 bits. More pieces than
+// there is work for means one each.
+inline constexpr int64_t kMany = int64_t{1} << 15;
+
 // Piece `index` of `total` items cut into `pieces` nearly equal runs.
 Range Share(Builder& b, const Expr& index, int64_t pieces, int64_t total);
 

@@ -67,6 +67,7 @@ Cost EstimateBlocked(const BlockedWork& work, const Setting& setting) {
 }
 
 Shape PieceCounts(int threads, int64_t most) {
+  most = std::min(most, kMany);
   Shape counts = {1};
   for (int64_t count = std::max(threads, 2); counts.back() < most; count *= 2) {
     counts.push_back(std::min(count, most));

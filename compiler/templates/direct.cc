@@ -81,6 +81,7 @@ class Direct {
         conv_(*workload_.conv()),
         setting_(setting),
         lanes_(setting.target.lanes()),
+        by_lane_(MultipliesByLane(setting.target)),
         lines_(conv_.height.output()),
         columns_(conv_.width.output()),
         taps_(conv_.height.kernel * conv_.width.kernel),
@@ -108,7 +109,8 @@ class Direct {
     });
     Vary(space, &Knobs::prefetch, Shape{1, 0});
     Vary(space, &Knobs::unroll, [&](const Knobs& k) {
-      return k.rows * k.vectors <= 16 && conv_.group_channels() >= 8 ? Shape{1, 4} : Shape{1};
+      return !by_lane_ && k.rows * k.vectors <= 16 && conv_.group_channels() >= 8 ? Shape{1, 4}
+                                                                                  : Shape{1};
     });
     return space;
   }
@@ -218,7 +220,9 @@ class Direct {
     Expr partial_sums;
   };
 
-  RegisterTile TileOf(const Knobs& k) const { return {k.rows, k.vectors, lanes_, k.unroll}; }
+  RegisterTile TileOf(const Knobs& k) const {
+    return {k.rows, k.vectors, lanes_, by_lane_, k.unroll};
+  }
 
   Panels PanelsOf(const Knobs& k) const {
     return {conv_.groups, conv_.group_filters(), lanes_, k.vectors, conv_.group_channels() * taps_};
@@ -259,8 +263,10 @@ class Direct {
     Shape choices = {1};
     for (const int64_t room : {caches.level2 / 8, caches.level1 / 2}) {
       int64_t slices = CeilDiv(panel_bytes, room);
-      while (slices < channels && channels % slices != 0) ++slices;
-      if (slices > choices.back() && channels / slices >= 8) choices.push_back(slices);
+      const int64_t most = std::min(2 * slices, kMany);
+      while (slices < most && channels % slices != 0) ++slices;
+      if (slices < most && slices > choices.back() && channels / slices >= 8)
+        choices.push_back(slices);
     }
     return choices;
   }
@@ -405,6 +411,7 @@ class Direct {
   const Conv& conv_;
   const Setting& setting_;
   const int lanes_;
+  const bool by_lane_;
   const int64_t lines_;
   const int64_t columns_;
   const int64_t taps_;

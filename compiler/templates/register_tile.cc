@@ -66,6 +66,13 @@ class Reduction {
       b_.For(axis.extent, [&](const Expr& i) { Loops(start + i * axis.stride, axes.subspan(1)); });
       return;
     }
+    if (tile_.by_lane && axis.stride == 1) {
+      const Expr activations = b_.Var(start);
+      b_.For(axis.extent / tile_.lanes,
+             [&](const Expr&) { Steps(activations, 1, tile_.lanes, true); });
+      b_.For(axis.extent % tile_.lanes, [&](const Expr&) { Steps(activations, 1, 1); });
+      return;
+    }
     // Where rows overlap, a compiler would keep shared elements in registers, and spill the sums.
     const bool overlapping = tile_.rows > 1 && product_.row_stride < tile_.unroll * axis.stride;
     const int64_t unroll = overlapping ? 1 : tile_.unroll;
@@ -75,11 +82,12 @@ class Reduction {
   }
 
  private:
-  void Steps(const Expr& activations, int64_t stride, int64_t count) {
+  void Steps(const Expr& activations, int64_t stride, int64_t count, bool by_lane = false) {
     for (int64_t done = 0; done < count * ahead_per_step_; done += kLineFloats) {
       b_.Prefetch(ahead_ + done, Use::kReadLater);
     }
-    for (int64_t step = 0; step < count; ++step) {
+    if (by_lane) LaneSteps(activations);
+    for (int64_t step = 0; !by_lane && step < count; ++step) {
       Step(activations + step * stride, weights_ + step * step_floats_);
     }
     b_.Set(activations, activations + count * stride);
@@ -87,24 +95,46 @@ class Reduction {
     if (ahead_per_step_ > 0) b_.Set(ahead_, ahead_ + count * ahead_per_step_);
   }
 
+  // One weight for each product.
+  std::vector<Expr> Filter(const Expr& weights, int64_t vector) {
+    std::vector<Expr> taps(tile_.taps);
+    for (int64_t tap = 0; tap < tile_.taps; ++tap) {
+      taps[tap] =
+          b_.Let(ir::Load(weights + tap * tile_.width() + vector * tile_.lanes, {tile_.lanes}));
+    }
+    return product_.mix ? product_.mix(taps) : taps;
+  }
+
+  // Rows are numbered through all products.
+  Expr Row(const Expr& activations, int64_t row, int64_t stride) {
+    return b_.Let(ir::Load(
+        activations + product_.offsets[row / tile_.rows] + row % tile_.rows * product_.row_stride,
+        {.lanes = tile_.lanes, .stride = stride}));
+  }
+
   void Step(const Expr& activations, const Expr& weights) {
     std::vector<std::vector<Expr>> filters(tile_.vectors);
-    for (int64_t vector = 0; vector < tile_.vectors; ++vector) {
-      for (int64_t tap = 0; tap < tile_.taps; ++tap) {
-        filters[vector].push_back(
-            b_.Let(ir::Load(weights + tap * tile_.width() + vector * tile_.lanes, {tile_.lanes})));
+    for (int64_t vector = 0; vector < tile_.vectors; ++vector)
+      filters[vector] = Filter(weights, vector);
+    for (int64_t row = 0; row < tile_.products * tile_.rows; ++row) {
+      const Expr x = Row(activations, row, 0);
+      for (int64_t vector = 0; vector < tile_.vectors; ++vector) {
+        const Expr& sum = sums_[row * tile_.vectors + vector];
+        b_.Set(sum, MulAdd(x, filters[vector][row / tile_.rows], sum));
       }
-      if (product_.mix) filters[vector] = product_.mix(filters[vector]);
     }
-    auto sum = sums_.begin();
-    for (int64_t index = 0; index < tile_.products; ++index) {
-      for (int64_t row = 0; row < tile_.rows; ++row) {
-        const Expr x =
-            b_.Let(ir::Load(activations + product_.offsets[index] + row * product_.row_stride,
-                            {.lanes = tile_.lanes, .stride = 0}));
-        for (const std::vector<Expr>& filter : filters) {
-          b_.Set(*sum, MulAdd(x, filter[index], *sum));
-          ++sum;
+  }
+
+  // Here the rows stay in registers, and the weights pass through.
+  void LaneSteps(const Expr& activations) {
+    std::vector<Expr> rows(tile_.products * tile_.rows);
+    for (int64_t row = 0; row < std::ssize(rows); ++row) rows[row] = Row(activations, row, 1);
+    for (int lane = 0; lane < tile_.lanes; ++lane) {
+      for (int64_t vector = 0; vector < tile_.vectors; ++vector) {
+        const std::vector<Expr> filter = Filter(weights_ + lane * step_floats_, vector);
+        for (int64_t row = 0; row < std::ssize(rows); ++row) {
+          const Expr& sum = sums_[row * tile_.vectors + vector];
+          b_.Set(sum, MulAddLane(filter[row / tile_.rows], rows[row], lane, sum));
         }
       }
     }
@@ -124,13 +154,19 @@ class Reduction {
 
 bool RegisterTile::Fits(const Target& target) const {
   const int64_t mixing_constants = taps - 1;
-  return products * (rows + 1) * vectors + 1 + mixing_constants <= target.isa->vector_registers;
+  const int64_t operands = by_lane ? products * (rows + 1) + 1 : products * vectors + 1;
+  return products * rows * vectors + operands + mixing_constants <= target.isa->vector_registers;
+}
+
+bool MultipliesByLane(const Target& target) {
+  return target.isa->Spell(Instruction::kMulAddLane, DType::kFloat32) != nullptr;
 }
 
 double RegisterTile::CyclesPerStep(int weight_cache_level) const {
   // A core with two multiply-add pipes of latency 4 and two load ports, which issues 5 a cycle.
   const auto sums = static_cast<double>((products * rows + (taps > 1 ? taps : 0)) * vectors);
-  const auto loads = static_cast<double>(products * rows + taps * vectors);
+  const auto loads = static_cast<double>(products * rows) / (by_lane ? lanes : 1) +
+                     static_cast<double>(taps * vectors);
   const double issue = (sums + loads + 4.0 / static_cast<double>(unroll)) / 5;
   const double feed =
       weight_cache_level > 1 ? static_cast<double>(taps * width() * kFloatBytes) / 32 : 0;

@@ -16,6 +16,8 @@ struct RegisterTile {
   int64_t rows;
   int64_t vectors;
   int lanes;
+  // Load several steps of each row as one vector, and multiply by its lanes.
+  bool by_lane;
   int64_t unroll = 1;
   // Several products can run side by side, with weights that are mixed from `taps` stored rows.
   int64_t products = 1;
@@ -26,6 +28,8 @@ struct RegisterTile {
   // For one step of the reduction, with weights coming from the given cache level.
   double CyclesPerStep(int weight_cache_level) const;
 };
+
+bool MultipliesByLane(const Target& target);
 
 // The counts of vectors worth trying for `filters` output channels and `extent` rows in all.
 Shape VectorChoices(const Target& target, RegisterTile tile, int64_t filters, int64_t extent);

@@ -239,7 +239,7 @@ class Sliding {
   void LoopedRow(Builder& b, const Strip& strip, const Site& input, const Expr& i,
                  const Sums& sums) const {
     // Summing row by row keeps the mean of a large image accurate.
-    const Sums row = Averages() ? ZeroSums(b, {1, strip.panels.vectors, lanes_}) : sums;
+    const Sums row = Averages() ? ZeroSums(b, {1, strip.panels.vectors, lanes_, false}) : sums;
     const Range taps = TapsBetween(b, w_, strip.origin[kWidthAxis], 0, w_.input);
     b.For(taps.begin, taps.end, [&](const Expr& j) {
       for (int64_t vector = 0; vector < strip.panels.vectors; ++vector) {

@@ -26,9 +26,6 @@ struct Knob {
   int64_t high;
 };
 
-// An upper bound for knobs that count pieces. More pieces than there is work for means one each.
-inline constexpr int64_t kMany = int64_t{1} << 24;
-
 // Replaces each point of `space` by one for each of `values(point)`.
 template <typename Knobs, typename Values>
 void Vary(std::vector<Knobs>& space, int64_t Knobs::* member, Values values) {
@@ -62,7 +59,7 @@ class TemplateFor {
   static Template Get() { return {T::kName, T::Applies, Space, Estimate, Generate}; }
 
  private:
-  using Knobs = typename T::Knobs;
+  using Knobs = T::Knobs;
 
   static Schedule Write(const Knobs& knobs) {
     Schedule schedule = {T::kName};

@@ -79,6 +79,7 @@ class Winograd {
         conv_(*workload.conv()),
         setting_(setting),
         lanes_(setting.target.lanes()),
+        by_lane_(MultipliesByLane(setting.target)),
         pitch_(SpreadPitch(conv_.channels, lanes_)),
         prologue_operations_(OperationCount(workload.stage().prologue)),
         epilogue_operations_(OperationCount(workload.stage().epilogue)) {}
@@ -106,7 +107,8 @@ class Winograd {
       Shape counts = PieceCounts(setting_.threads, plan.tiles);
       const auto bytes = static_cast<double>(plan.points * plan.patches * pitch_ * kFloatBytes);
       std::erase_if(counts, [&](int64_t blocks) {
-        return blocks < plan.tiles && !IsSensibleBlocking(setting_, bytes, blocks, k.filter_parts);
+        return blocks < std::min(plan.tiles, kMany) &&
+               !IsSensibleBlocking(setting_, bytes, blocks, k.filter_parts);
       });
       return counts;
     });
@@ -114,8 +116,8 @@ class Winograd {
       return MayPrepareOnce(setting_, k.filter_parts) ? Shape{0, 1} : Shape{0};
     });
     Vary(space, &Knobs::prefetch, Shape{1, 0});
-    Vary(space, &Knobs::unroll, [](const Knobs& k) {
-      return k.compact == 0 && k.rows * k.vectors <= 16 ? Shape{1, 4} : Shape{1};
+    Vary(space, &Knobs::unroll, [&](const Knobs& k) {
+      return !by_lane_ && k.compact == 0 && k.rows * k.vectors <= 16 ? Shape{1, 4} : Shape{1};
     });
     return space;
   }
@@ -240,8 +242,13 @@ class Winograd {
   Plan PlanOf(const Knobs& k) const {
     Plan plan = {};
     const bool compact = k.compact != 0;
-    plan.tile = {k.rows,   k.vectors,       lanes_,
-                 k.unroll, compact ? 2 : 1, compact ? conv_.width.kernel : 1};
+    plan.tile = {k.rows,
+                 k.vectors,
+                 lanes_,
+                 by_lane_,
+                 k.unroll,
+                 compact ? 2 : 1,
+                 compact ? conv_.width.kernel : 1};
     plan.points_h = k.tile_h + conv_.height.kernel - 1;
     plan.points_w = k.tile_w + conv_.width.kernel - 1;
     plan.points = plan.points_h * plan.points_w;
@@ -470,6 +477,7 @@ class Winograd {
   const Conv& conv_;
   const Setting& setting_;
   const int lanes_;
+  const bool by_lane_;
   const int64_t pitch_;
   const double prologue_operations_;
   const double epilogue_operations_;

@@ -204,7 +204,8 @@ proto::DeviceClass ToProto(const Target& target) {
   out.set_key(target.key());
   out.set_chip(target.chip);
   out.set_core_kind(target.core_kind);
-  out.set_abi(target.abi);
+  out.set_emulated(target.emulated);
+  out.set_abi(target.isa->abi->name);
   out.set_instruction_set(target.isa->name);
   out.set_level1_cache_kib(static_cast<int>(target.caches.level1 / kKib));
   out.set_level2_cache_kib(static_cast<int>(target.caches.level2 / kKib));
@@ -215,8 +216,8 @@ proto::DeviceClass ToProto(const Target& target) {
 StatusOr<Target> FromProto(const proto::DeviceClass& message) {
   const Target target = {FindInstructionSet(message.instruction_set()),
                          message.chip(),
-                         message.abi(),
                          message.core_kind(),
+                         message.emulated(),
                          {message.level1_cache_kib() * kKib, message.level2_cache_kib() * kKib,
                           message.last_level_cache_kib() * kKib}};
   if (target.isa == nullptr || target.key() != message.key() ||

@@ -5,7 +5,7 @@
 #include "compiler/program/program.h"
 #include "compiler/target/target.h"
 #include "compiler/templates/templates.h"
-#include "proto/service.pb.h"
+#include "proto/lease.pb.h"
 
 namespace hone {
 

@@ -3,14 +3,17 @@ PYTHON ?= python3
 CMAKE_FLAGS ?=
 SOURCES = $(shell find . -path ./build -prune -o \( -name '*.cc' -o -name '*.c' -o -name '*.h' \) -print)
 
-.PHONY: build setup demo test lint format bench clean
+SYSROOT ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/hone-sysroot-arm64
+CONFIGURE = $(if $(shell command -v ninja),-G Ninja) \
+  $(if $(shell command -v ccache),-DCMAKE_CXX_COMPILER_LAUNCHER=ccache) $(CMAKE_FLAGS)
+
+.PHONY: build setup demo test worker-arm64 test-arm64 lint format bench bench-farm clean
 
 build: build/CMakeCache.txt
-	cmake --build build --parallel $(JOBS) --target hone make-resnet
+	cmake --build build --parallel $(JOBS) --target hone hone-worker make-resnet
 
 build/CMakeCache.txt:
-	cmake -S . -B build $(if $(shell command -v ninja),-G Ninja) \
-	  $(if $(shell command -v ccache),-DCMAKE_CXX_COMPILER_LAUNCHER=ccache) $(CMAKE_FLAGS)
+	cmake -S . -B build $(CONFIGURE)
 
 setup:
 	scripts/install-packages build
@@ -29,6 +32,19 @@ test:
 	$(MAKE) build/CMakeCache.txt
 	cmake --build build --parallel $(JOBS)
 	ctest --test-dir build --parallel $(JOBS) --output-on-failure
+
+worker-arm64:
+	scripts/install-packages build arm64
+	deploy/make-sysroot $(SYSROOT)
+	cmake -S . -B build/arm64 --toolchain $(CURDIR)/deploy/aarch64.cmake -DCMAKE_SYSROOT=$(SYSROOT) \
+	  -DHONE_WORKER_ONLY=ON $(CONFIGURE)
+	cmake --build build/arm64 --parallel $(JOBS) --target hone-worker
+
+test-arm64: worker-arm64
+	scripts/install-packages test
+	$(MAKE) build/CMakeCache.txt
+	cmake --build build --parallel $(JOBS)
+	HONE_ARM64_SYSROOT=$(SYSROOT) ctest --test-dir build --output-on-failure -R Arm64Worker
 
 lint:
 	scripts/install-packages build test lint
@@ -49,6 +65,15 @@ bench:
 	$(MAKE) build build/bench-venv/ready
 	build/bench-venv/bin/python bench/export_models.py --bin build/bin --folder build/models
 	build/bench-venv/bin/python bench/compare.py --bin build/bin --folder build/models $(BENCH_FLAGS)
+
+bench-farm: setup
+	$(MAKE) build
+	cmake --build build --parallel $(JOBS) --target farm-bench
+	build/bin/farm-bench kills 200
+	build/bin/farm-bench load 200
+	build/bin/farm-bench load 1000
+	build/bin/farm-bench queries 1000000
+	build/bin/farm-bench growth 10000
 
 build/%-venv/ready: scripts/requirements-%.txt
 	$(PYTHON) -m venv $(@D)

@@ -1,2 +1,2 @@
 hone_library(base PUBLIC absl::status absl::statusor absl::strings fmt::fmt Threads::Threads
-  PRIVATE OpenSSL::Crypto)
+  PRIVATE OpenSSL::Crypto protobuf::libprotobuf)

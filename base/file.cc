@@ -41,6 +41,25 @@ void RemoveAbandonedFolders(const Path& root) {
   }
 }
 
+Status Replace(const Path& path, bool secret, const std::function<Status(int fd)>& write) {
+  HONE_RETURN_IF_ERROR(CheckWritable(path));
+  std::error_code error;
+  const Path target = fs::weakly_canonical(path, error);  // A link stays a link.
+  if (error) return Failure("cannot write {}: {}", path.string(), error.message());
+  const Path partial = FolderOf(target) / (".hone-" + NewId());
+  const Descriptor file(
+      open(partial.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, secret ? 0600 : 0666));
+  if (!file.valid()) return CannotWrite(path);
+  if (struct stat old{}; !secret && stat(target.c_str(), &old) == 0)
+    fchmod(file.get(), old.st_mode & 0777);
+  Status status = Annotate(write(file.get()), "cannot write " + path.string());
+  if (status.ok() && (fsync(file.get()) != 0 || rename(partial.c_str(), target.c_str()) != 0)) {
+    status = CannotWrite(path);
+  }
+  if (!status.ok()) unlink(partial.c_str());
+  return status;
+}
+
 }  // namespace
 
 Descriptor::~Descriptor() {
@@ -92,20 +111,11 @@ Status WriteFile(const Path& path, std::string_view bytes) {
 }
 
 Status ReplaceFile(const Path& path, const std::function<Status(int fd)>& write) {
-  HONE_RETURN_IF_ERROR(CheckWritable(path));
-  std::error_code error;
-  const Path target = fs::weakly_canonical(path, error);  // A link stays a link.
-  if (error) return Failure("cannot write {}: {}", path.string(), error.message());
-  const Path partial = FolderOf(target) / (".hone-" + NewId());
-  const Descriptor file(open(partial.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
-  if (!file.valid()) return CannotWrite(path);
-  if (struct stat old{}; stat(target.c_str(), &old) == 0) fchmod(file.get(), old.st_mode & 0777);
-  Status status = Annotate(write(file.get()), "cannot write " + path.string());
-  if (status.ok() && (fsync(file.get()) != 0 || rename(partial.c_str(), target.c_str()) != 0)) {
-    status = CannotWrite(path);
-  }
-  if (!status.ok()) unlink(partial.c_str());
-  return status;
+  return Replace(path, /*secret=*/false, write);
+}
+
+Status ReplacePrivateFile(const Path& path, std::string_view bytes) {
+  return Replace(path, /*secret=*/true, [&](int fd) { return WriteAll(fd, bytes); });
 }
 
 Status ReplaceFile(const Path& path, std::string_view bytes) {
@@ -143,7 +153,7 @@ StatusOr<TempDir> TempDir::Create() {
   Descriptor lock(open(pending.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
   if (!lock.valid() || flock(lock.get(), LOCK_EX) != 0 ||
       rename(pending.c_str(), (Path(name) / kLockName).c_str()) != 0) {
-    const Status status = CannotWrite(pending);
+    Status status = CannotWrite(pending);
     fs::remove_all(name, error);
     return status;
   }

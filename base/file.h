@@ -49,6 +49,9 @@ Status WriteFile(const Path& path, std::string_view bytes);
 Status ReplaceFile(const Path& path, const std::function<Status(int fd)>& write);
 Status ReplaceFile(const Path& path, std::string_view bytes);
 
+// The same for a secret. Only its owner can ever read the file.
+Status ReplacePrivateFile(const Path& path, std::string_view bytes);
+
 // Says before any long work whether ReplaceFile could create `path`.
 Status CheckWritable(const Path& path);
 

@@ -1,6 +1,6 @@
-#include <csignal>
+#include "base/interrupts.h"
 
-#include "cli/commands.h"
+#include <csignal>
 
 namespace hone {
 

@@ -6,7 +6,9 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
+#include <wordexp.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <csignal>
@@ -35,22 +37,47 @@ std::vector<char*> NullTerminated(const std::vector<std::string>& words) {
   return pointers;
 }
 
-// Children keep their temporary files in their own folder, and report errors in English.
 std::vector<std::string> ChildEnvironment(const Path& folder) {
-  std::vector<std::string> variables = {"TMPDIR=" + folder.string(), "LC_ALL=C"};
+  std::vector<std::string> variables;
+  // A tool keeps its temporary files in its folder, and reports errors in English.
+  if (!folder.empty()) variables = {"TMPDIR=" + folder.string(), "LC_ALL=C"};
   for (char* const* entry = environ; *entry != nullptr; ++entry) {
     const std::string_view text = *entry;
-    if (!text.starts_with("TMPDIR=") && !text.starts_with("LC_ALL=")) variables.emplace_back(text);
+    if (folder.empty() || (!text.starts_with("TMPDIR=") && !text.starts_with("LC_ALL=")))
+      variables.emplace_back(text);
   }
   return variables;
 }
 
 }  // namespace
 
+StatusOr<Command> SplitCommand(const std::string& text) {
+  Command command = {text};
+  if (std::error_code unknown; !std::filesystem::is_regular_file(text, unknown)) {
+    wordexp_t words = {};
+    if (wordexp(text.c_str(), &words, WRDE_NOCMD) != 0)
+      return BadInput("'{}' is not a plain command", text);
+    command.assign(words.we_wordv, words.we_wordv + words.we_wordc);
+    wordfree(&words);
+  }
+  if (command.empty()) return BadInput("a command is empty");
+  // Children run in folders of their own.
+  if (Path(command[0]).has_parent_path()) command[0] = std::filesystem::absolute(command[0]);
+  return command;
+}
+
 Status Deadline::Check() const {
   if (cancelled != nullptr && *cancelled) return absl::CancelledError("interrupted");
   if (MonotonicSeconds() > at) return absl::DeadlineExceededError("no answer in time");
   return OkStatus();
+}
+
+bool Deadline::Sleep() const {
+  while (Check().ok())
+    poll(nullptr, 0,
+         static_cast<int>(
+             std::clamp<double>(1e3 * (at - MonotonicSeconds()), 1, kPollMilliseconds)));
+  return !absl::IsCancelled(Check());
 }
 
 StatusOr<std::unique_ptr<Process>> Process::Start(const Command& command, const Path& folder,
@@ -67,7 +94,7 @@ StatusOr<std::unique_ptr<Process>> Process::Start(const Command& command, const 
   posix_spawn_file_actions_adddup2(&actions, theirs.get(), STDIN_FILENO);
   posix_spawn_file_actions_adddup2(&actions, theirs.get(), STDOUT_FILENO);
   if (merge_errors) posix_spawn_file_actions_adddup2(&actions, theirs.get(), STDERR_FILENO);
-  posix_spawn_file_actions_addchdir_np(&actions, folder.c_str());
+  if (!folder.empty()) posix_spawn_file_actions_addchdir_np(&actions, folder.c_str());
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);

@@ -13,6 +13,10 @@ Status Annotate(const Status& status, const std::string& context) {
   return {status.code(), context + ": " + Message(status)};
 }
 
+int ExitStatus(const Status& status) {
+  return status.ok() ? 0 : (absl::IsInvalidArgument(status) ? 2 : 1);
+}
+
 std::string ErrorText(int error_number) { return std::generic_category().message(error_number); }
 
 void CheckFailed(const char* condition, const char* file, int line) {

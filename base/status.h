@@ -30,6 +30,9 @@ std::string Message(const Status& status);
 // Puts "`context`: " before the message of an error, and keeps its kind.
 Status Annotate(const Status& status, const std::string& context);
 
+// 0, 2 for bad input, and 1 for anything else.
+int ExitStatus(const Status& status);
+
 // The C library's words for an errno value.
 std::string ErrorText(int error_number);
 

@@ -1,4 +1,7 @@
-# Seeded models for the demo, the benchmarks and the tests.
-hone_library(models PUBLIC hone_compiler PRIVATE onnx_messages)
+# Seeded models and synthetic devices, for the demo, the benchmarks and the tests.
+hone_library(bench PUBLIC hone_server PRIVATE onnx_messages)
 add_executable(make-resnet models/main.cc)
-target_link_libraries(make-resnet PRIVATE hone_models)
+add_executable(farm-bench farm/main.cc)
+foreach(program make-resnet farm-bench)
+  target_link_libraries(${program} PRIVATE hone_bench)
+endforeach()

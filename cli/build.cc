@@ -5,17 +5,21 @@
 
 #include "cli/print.h"
 #include "cli/subject.h"
+#include "compiler/target/host.h"
+#include "compiler/wire/task.h"
+#include "compiler/wire/wire.h"
+#include "server/lookup.h"
 
 namespace hone {
 namespace {
 
-Status CheckCoverage(const Options& options, const proto::CompileReport& report) {
+Status CheckCoverage(const Options& options, bool named, const proto::CompileReport& report) {
   const std::vector<std::string> lines = DescribeTuning(report);
-  if (!options.tuning_records.empty() && report.tuned_layers() == 0 && report.layers() > 0) {
+  if (named && report.tuned_layers() == 0 && report.layers() > 0) {
     return BadInput(
         "{} matches no layer of this model for device class '{}' ({}). Run `hone tune`, or give "
         "--no-records",
-        options.tuning_records, report.device_class(), report.tasks(0).note());
+        report.records(), report.device_class(), report.tasks(0).note());
   }
   if (options.require_tuned && report.tuned_layers() < report.layers()) {
     return BadInput("--require-tuned: {}", fmt::join(lines, " "));
@@ -47,45 +51,65 @@ std::vector<std::string> DescribeTuning(const proto::CompileReport& report) {
   return lines;
 }
 
-StatusOr<Built> BuildModule(const Options& options, const std::atomic<bool>* cancelled) {
-  HONE_ASSIGN_OR_RETURN(std::optional<Records> records, OpenRecordsFor(options));
-  Records* source = records ? &*records : nullptr;
-  std::vector<SourceFile> graphs;
+StatusOr<Scheduled> ScheduleModel(const Options& options) {
+  HONE_ASSIGN_OR_RETURN(Records records, Records::Open(options));
+  Scheduled scheduled;
   const auto dump = [&](const std::string& stage, const auto& subject) {
     if (options.dump_code)
-      graphs.push_back({fmt::format("{}-{}.txt", graphs.size(), stage), ToString(subject)});
+      scheduled.graphs.push_back(
+          {fmt::format("{}-{}.txt", scheduled.graphs.size(), stage), ToString(subject)});
   };
-  HONE_ASSIGN_OR_RETURN(Subject subject, LoadSubject(options, source, dump));
+  HONE_ASSIGN_OR_RETURN(Subject subject, LoadSubject(options, dump));
   dump("layout", subject.program);
-  HONE_ASSIGN_OR_RETURN(const Chosen chosen, Choose(subject, source));
+  HONE_ASSIGN_OR_RETURN(const proto::BestReply best, records.Best(options, &subject));
+  HONE_ASSIGN_OR_RETURN(scheduled.setting, FromProto(best.setting()));
+  scheduled.program = std::move(subject.program);
 
-  const Target& target = subject.setting.target;
-  proto::CompileReport report;
+  proto::CompileReport& report = scheduled.report;
+  for (const Task& task : ExtractTasks(scheduled.program, scheduled.setting)) {
+    const proto::TaskReport& row = best.tasks(report.tasks_size());
+    *report.add_tasks() = row;
+    // A server of another release may know other schedules.
+    const StatusOr<Schedule> schedule = LegalSchedule(row.schedule(), task, scheduled.setting);
+    HONE_RETURN_IF_ERROR(
+        Annotate(schedule.status(), "version mismatch: a schedule from " + records.name()));
+    scheduled.schedules[WorkloadKey(task.workload)] = *schedule;
+    report.set_layers(report.layers() + row.count());
+    report.set_tuned_layers(report.tuned_layers() + (row.tuned() ? row.count() : 0));
+  }
+  const Target& target = scheduled.setting.target;
   report.set_target(target.isa->name);
+  report.set_abi(target.isa->abi->name);
   report.set_device_class(target.key());
   report.mutable_cpu_features()->Assign(target.isa->cpu_features.begin(),
                                         target.isa->cpu_features.end());
-  report.set_threads(subject.setting.threads);
-  if (records) report.set_records(Utf8(records->path));
-  report.set_layers(chosen.layers);
-  report.set_tuned_layers(chosen.tuned_layers);
-  report.mutable_tasks()->Assign(chosen.reports.begin(), chosen.reports.end());
-  HONE_RETURN_IF_ERROR(CheckCoverage(options, report));
+  report.set_threads(scheduled.setting.threads);
+  report.set_records(records.name());
+  HONE_RETURN_IF_ERROR(
+      CheckCoverage(options, records.named() || !options.records_from.empty(), report));
+  return scheduled;
+}
 
-  HONE_ASSIGN_OR_RETURN(Toolchain toolchain, Toolchain::Create(options.cross_compiler));
+StatusOr<Built> BuildModule(const Options& options, Scheduled& scheduled,
+                            const std::atomic<bool>* cancelled) {
+  const Abi* abi = scheduled.setting.target.isa->abi;
+  HONE_ASSIGN_OR_RETURN(Toolchain toolchain, Toolchain::Create(options.cross_compiler, abi));
+  HONE_ASSIGN_OR_RETURN(const Host here, ProbeHost());
   std::optional<Toolchain> host;
-  if (!options.cross_compiler.empty()) {
+  if (!options.cross_compiler.empty() || abi != here.target.isa->abi) {
     HONE_ASSIGN_OR_RETURN(Toolchain local, Toolchain::Create());
     host.emplace(std::move(local));
   }
-  HONE_ASSIGN_OR_RETURN(CompiledModule module,
-                        CompileModule(std::move(subject.program), chosen.schedules, subject.setting,
-                                      options.module_name, host ? *host : toolchain, toolchain,
-                                      {std::numeric_limits<double>::infinity(), cancelled}));
+  HONE_ASSIGN_OR_RETURN(
+      CompiledModule module,
+      CompileModule(std::move(scheduled.program), scheduled.schedules, scheduled.setting,
+                    options.module_name, host ? *host : toolchain, toolchain,
+                    {std::numeric_limits<double>::infinity(), cancelled}));
+  proto::CompileReport& report = scheduled.report;
   report.set_kernels(module.kernels);
   report.set_weight_bytes(static_cast<double>(module.weight_bytes));
   report.set_arena_bytes(static_cast<double>(module.arena_bytes));
-  return Built{std::move(toolchain), std::move(module), std::move(graphs), std::move(report)};
+  return Built{std::move(toolchain), std::move(module)};
 }
 
 }  // namespace hone

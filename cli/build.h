@@ -1,4 +1,4 @@
-// From flags to a library in a temporary folder, for `hone compile` and `hone run`.
+// From flags to schedules, and on to a library in a temporary folder.
 #pragma once
 
 #include <string>
@@ -10,15 +10,25 @@
 
 namespace hone {
 
-struct Built {
-  Toolchain toolchain;  // Owns the folder.
-  CompiledModule module;
+struct Scheduled {
+  Program program;
+  Setting setting;
+  Schedules schedules;
   // The graph after each pass, if the flags ask for a dump.
   std::vector<SourceFile> graphs;
   proto::CompileReport report;
 };
 
-StatusOr<Built> BuildModule(const Options& options, const std::atomic<bool>* cancelled);
+StatusOr<Scheduled> ScheduleModel(const Options& options);
+
+struct Built {
+  Toolchain toolchain;  // Owns the folder.
+  CompiledModule module;
+};
+
+// Takes the program out of `scheduled`, and adds the module's sizes to its report.
+StatusOr<Built> BuildModule(const Options& options, Scheduled& scheduled,
+                            const std::atomic<bool>* cancelled);
 
 // Where the schedules came from, how many layers are tuned, and why any is not.
 std::vector<std::string> DescribeTuning(const proto::CompileReport& report);

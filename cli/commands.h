@@ -1,9 +1,10 @@
 #pragma once
 
-#include <atomic>
 #include <optional>
 #include <string>
+#include <vector>
 
+#include "base/interrupts.h"
 #include "base/status.h"
 
 namespace hone {
@@ -22,11 +23,17 @@ struct Options {
   std::string cores;
   std::string precision = "fp32";
   std::string tuning_records;
+  std::string records_from;
   std::string output;
+  std::string server;
+  std::string rpc_tracker;
+  std::string job;
 
   // tune
   std::string time_budget;
   int trials = 0;
+  int priority = 0;
+  bool detach = false;
 
   // compile
   bool no_records = false;
@@ -44,6 +51,19 @@ struct Options {
   int repeat = 0;
   int number = 1;
   std::string check;
+
+  // serve, invite, revoke, doctor
+  std::string state;
+  std::string listen = "127.0.0.1:9190";
+  std::string advertise;
+  std::string lease_timeout = "15s";
+  std::string name;
+  std::string role;
+  std::string launcher;
+
+  // records
+  std::vector<std::string> files;
+  std::string older_than = "30d";
 };
 
 // Each prints its result on standard output, and progress on standard error.
@@ -52,8 +72,17 @@ Status Compile(const Options& options);
 Status Run(const Options& options);
 Status Tasks(const Options& options);
 Status Best(const Options& options);
-
-// From now on, the first SIGINT or SIGTERM only sets the returned flag.
-std::atomic<bool>& CatchInterrupts();
+Status Serve(const Options& options);
+Status Invite(const Options& options);
+Status Revoke(const Options& options);
+Status Devices(const Options& options);
+Status Jobs(const Options& options);
+Status Watch(const Options& options);
+Status Cancel(const Options& options);
+Status Doctor(const Options& options);
+Status ExportRecords(const Options& options);
+Status ImportRecords(const Options& options);
+Status MergeRecords(const Options& options);
+Status PruneRecords(const Options& options);
 
 }  // namespace hone

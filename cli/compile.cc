@@ -41,8 +41,8 @@ void PrintReport(const proto::CompileReport& report) {
              Printable(report.output()), Count(report.kernels(), "kernel"),
              report.weight_bytes() / 1e6, report.arena_bytes() / 1e6,
              Count(report.threads(), "thread"));
-  fmt::print("It needs x86-64 Linux and a CPU with {} ({}).\n",
-             fmt::join(report.cpu_features(), " "), report.target());
+  fmt::print("It needs {} and a CPU with {}. It is for device class '{}'.\n", report.abi(),
+             fmt::join(report.cpu_features(), " "), Printable(report.device_class()));
 }
 
 }  // namespace
@@ -59,18 +59,14 @@ Status Compile(const Options& options) {
   }
 
   const std::atomic<bool>& interrupted = CatchInterrupts();
-  HONE_ASSIGN_OR_RETURN(Built built, BuildModule(options, &interrupted));
-  if (dump.graph) HONE_RETURN_IF_ERROR(WriteDump(output + ".dump", built.graphs));
+  HONE_ASSIGN_OR_RETURN(Scheduled scheduled, ScheduleModel(options));
+  HONE_ASSIGN_OR_RETURN(const Built built, BuildModule(options, scheduled, &interrupted));
+  if (dump.graph) HONE_RETURN_IF_ERROR(WriteDump(output + ".dump", scheduled.graphs));
   if (dump.source) HONE_RETURN_IF_ERROR(WriteDump(output + ".dump", built.module.sources));
-  if (dump.graph || dump.source) built.report.set_dump(Utf8(output + ".dump"));
+  if (dump.graph || dump.source) scheduled.report.set_dump(Utf8(output + ".dump"));
   HONE_RETURN_IF_ERROR(WriteModuleFile(output, built.module.library, options.module_name));
-  built.report.set_output(Utf8(output));
-  if (options.json) {
-    PrintJson(built.report);
-  } else {
-    PrintReport(built.report);
-  }
-  return OkStatus();
+  scheduled.report.set_output(Utf8(output));
+  return Show(options.json, scheduled.report, [&] { PrintReport(scheduled.report); });
 }
 
 }  // namespace hone

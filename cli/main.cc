@@ -6,6 +6,7 @@
 #include "cli/print.h"
 #include "cli/subject.h"
 #include "compiler/module/compile.h"
+#include "proto/report.pb.h"
 
 namespace hone {
 namespace {
@@ -23,11 +24,16 @@ class CommandLine {
     AddTune();
     AddCompile();
     AddRun();
-    AddModel(AddCommand("tasks", "List a model's tuning tasks", Tasks));
-    CLI::App* best =
-        AddCommand("best", "Show the best schedules of a model, a conv or a whole log", Best);
+    AddModel(AddModelCommand("tasks", "List a model's tuning tasks", Tasks));
+    CLI::App* best = AddModelCommand(
+        "best", "Show the best schedules of a model, a conv, a device or a job", Best);
     AddModel(best);
     AddRecords(best);
+    AddBorrowing(best);
+    best->add_option("--job", options_.job, "The tasks of this job on the server");
+    AddRecordsCommands();
+    AddServe();
+    AddFarmCommands();
   }
 
   // Returns the exit status.
@@ -49,11 +55,7 @@ class CommandLine {
       status = Failure("{}", error.what());
     }
     if (!status.ok()) Report(status);
-    if (std::fflush(stdout) != 0 && status.ok()) {
-      Notice("error: cannot write to standard output: " + ErrorText(errno));
-      return 1;
-    }
-    return status.ok() ? 0 : (absl::IsInvalidArgument(status) ? 2 : 1);
+    return ExitStatus(status);
   }
 
  private:
@@ -76,14 +78,37 @@ class CommandLine {
     PrintJson(report);
   }
 
-  CLI::App* AddCommand(const char* name, const char* description, Action action) {
-    CLI::App* command = app_.add_subcommand(name, description);
+  CLI::App* AddCommand(CLI::App* parent, const char* name, const char* description, Action action) {
+    CLI::App* command = parent->add_subcommand(name, description);
     command->callback([this, action] { action_ = action; });
     command->add_flag("--json", options_.json, "Print one JSON object");
+    return command;
+  }
+
+  CLI::App* AddClientCommand(const char* name, const char* description, Action action,
+                             CLI::App* parent = nullptr) {
+    CLI::App* command = AddCommand(parent != nullptr ? parent : &app_, name, description, action);
+    command->add_option("--server", options_.server, "An access file, as `hone invite` writes it")
+        ->envname("HONE_SERVER");
+    command->add_option("--rpc-tracker", options_.rpc_tracker,
+                        "HOST:PORT, in place of the file's address");
+    return command;
+  }
+
+  void AddTarget(CLI::App* command) {
     command->add_option("--target", options_.target,
-                        "native (or llvm), x86-64-v4, x86-64-v3, or \"llvm -mcpu=CPU\"");
+                        "native (or llvm), x86-64-v3, aarch64, pi5, a TVM target string, ...");
+  }
+
+  void AddDevice(CLI::App* command) {
+    AddTarget(command);
     command->add_option("--device,--rpc-key", options_.device,
-                        "cpu, or a device class in the records");
+                        "A worker's key, a device class, or cpu for this machine");
+  }
+
+  CLI::App* AddModelCommand(const char* name, const char* description, Action action) {
+    CLI::App* command = AddClientCommand(name, description, action);
+    AddDevice(command);
     command->add_option("--threads", options_.threads, "Default: the allowed physical cores")
         ->check(From1To(kMaxThreads));
     command->add_option("--cores", options_.cores, "big, little, all, or a list such as 0,2-3");
@@ -103,13 +128,20 @@ class CommandLine {
                                "A SQLite log or a JSON export (default: hone.db)");
   }
 
+  CLI::Option* AddBorrowing(CLI::App* command) {
+    return command->add_option("--records-from", options_.records_from,
+                               "Use the schedules of this other key or device class");
+  }
+
   void AddOptionalRecords(CLI::App* command) {
     command->add_flag("--no-records", options_.no_records, "Use the default schedules")
-        ->excludes(AddRecords(command));
+        ->excludes(AddRecords(command))
+        ->excludes(AddBorrowing(command));
   }
 
   void AddTune() {
-    CLI::App* command = AddCommand("tune", "Search for fast schedules on this machine", Tune);
+    CLI::App* command =
+        AddModelCommand("tune", "Search for fast schedules here, or on a server's device", Tune);
     AddModel(command);
     AddRecords(command);
     command->add_option("-o,--output", options_.output,
@@ -117,11 +149,14 @@ class CommandLine {
     command->add_option("--time-budget", options_.time_budget, "Such as 30s or 10m (default: 60s)");
     command->add_option("--trials", options_.trials, "Trials in all; lifts the default time limit")
         ->check(From1To(INT32_MAX));
+    command->add_flag("--detach", options_.detach, "Print the job's id and leave it to the server");
+    command->add_option("--priority", options_.priority,
+                        "Higher goes first on a server (default: 0)");
   }
 
   void AddCompile() {
     CLI::App* command =
-        AddCommand("compile", "Build a library with the best schedules on record", Compile);
+        AddModelCommand("compile", "Build a library with the best schedules on record", Compile);
     AddModel(command);
     AddOptionalRecords(command);
     command->add_option("-o,--output", options_.output,
@@ -140,7 +175,7 @@ class CommandLine {
 
   void AddRun() {
     constexpr int kMostRuns = 100'000'000;
-    CLI::App* command = AddCommand("run", "Run, time, profile or check a module", Run);
+    CLI::App* command = AddModelCommand("run", "Run, time, profile or check a module", Run);
     command->add_option("MODULE", options_.model, "A .so or .tar, or an ONNX file to compile first")
         ->required();
     AddOptionalRecords(command);
@@ -158,6 +193,70 @@ class CommandLine {
     command->add_flag("--profile", options_.profile, "List each kernel's time, GFLOPS and share");
     command->add_option("--check", options_.check,
                         "Compare with the reference interpreter on this ONNX file");
+  }
+
+  void AddRecordsCommands() {
+    CLI::App* records = app_.add_subcommand("records", "Export, import, merge or prune records")
+                            ->require_subcommand(1);
+    const auto add_files = [&](CLI::App* command) {
+      command->add_option("FILES", options_.files, "Logs and exports")
+          ->required()
+          ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+    };
+    CLI::App* command = AddClientCommand("export", "Merge the best records into a JSON export",
+                                         ExportRecords, records);
+    AddRecords(command);
+    AddDevice(command);
+    command->add_option("-o,--output", options_.output, "The export")->required();
+    command = AddClientCommand("import", "Add files' records to a log or a server", ImportRecords,
+                               records);
+    AddRecords(command);
+    add_files(command);
+    command = AddCommand(records, "merge", "Join logs or exports, and lose nothing", MergeRecords);
+    add_files(command);
+    command
+        ->add_option("-o,--output", options_.output, "A log or an export, which keeps what it has")
+        ->required();
+    command = AddCommand(records, "prune",
+                         "Remove old trials from a log, and keep its best records", PruneRecords);
+    AddRecords(command);
+    command->add_option("--older-than", options_.older_than, "Default: 30d");
+  }
+
+  void AddServe() {
+    CLI::App* command = AddCommand(&app_, "serve", "Run a server for workers and jobs", Serve);
+    command->add_option("--state", options_.state, "The folder for its log, key and admin.access")
+        ->required();
+    command->add_option("--listen", options_.listen, "Default: 127.0.0.1:9190");
+    command->add_option("--advertise", options_.advertise, "The HOST:PORT to put in access files");
+    command->add_option("--lease-timeout", options_.lease_timeout,
+                        "A worker that is silent for this long is lost (default: 15s)");
+  }
+
+  void AddFarmCommands() {
+    CLI::App* command =
+        AddClientCommand("invite", "Write an access file for a worker or a person", Invite);
+    command->add_option("NAME", options_.name, "To revoke it by")->required();
+    command->add_option("--role", options_.role)
+        ->required()
+        ->check(CLI::IsMember({"worker", "viewer", "user", "admin"}));
+    command->add_option("-o,--output", options_.output, "The access file")->required();
+    AddClientCommand("revoke", "End an invitation at once", Revoke)
+        ->add_option("NAME", options_.name)
+        ->required();
+    AddClientCommand("devices", "List a server's workers", Devices);
+    AddClientCommand("jobs", "List a server's jobs", Jobs);
+    command = AddClientCommand("watch", "Follow a job until it ends", Watch);
+    command->add_option("JOB", options_.job)->required();
+    command->add_option("-o,--output", options_.output,
+                        "Then merge its best records into this JSON export");
+    AddClientCommand("cancel", "End a job, and keep what it measured", Cancel)
+        ->add_option("JOB", options_.job)
+        ->required();
+    command = AddClientCommand("doctor", "Check the compiler, the device and the server", Doctor);
+    AddTarget(command);
+    command->add_option("--launcher", options_.launcher, "As for hone-worker");
+    command->add_option("--cross-compiler", options_.cross_compiler, "As for hone-worker");
   }
 
   CLI::App app_{"hone tunes and compiles convolutional networks for the machine that runs them.",

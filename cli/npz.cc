@@ -186,6 +186,19 @@ StatusOr<std::vector<Tensor>> ReadInputs(const Path& path, const std::vector<Nam
 
 std::string OutputKey(size_t index) { return fmt::format("output_{}", index); }
 
+Status CheckOutputsPath(const Path& path, const Path& inputs) {
+  HONE_RETURN_IF_ERROR(CheckWritable(path));
+  const std::string start = ReadFile(path, 0, 2).value_or("");
+  if (!start.empty() && start != "PK" && path.extension() != ".npz") {
+    return BadInput("--output {} exists, and is not an npz file; choose another name",
+                    path.string());
+  }
+  std::error_code unknown;
+  return std::filesystem::equivalent(path, inputs, unknown)
+             ? BadInput("--output would replace --inputs")
+             : OkStatus();
+}
+
 Status WriteOutputs(const Path& path, const std::vector<Tensor>& tensors) {
   std::vector<std::string> files(tensors.size());
   std::vector<ArchiveEntry> entries;

@@ -18,6 +18,9 @@ struct NamedType {
 // were saved without names. An array is judged by its header, before its data is read.
 StatusOr<std::vector<Tensor>> ReadInputs(const Path& path, const std::vector<NamedType>& wanted);
 
+// Refuses to replace the inputs, or any file that is not an npz.
+Status CheckOutputsPath(const Path& path, const Path& inputs);
+
 // Names them output_0, output_1 and so on.
 Status WriteOutputs(const Path& path, const std::vector<Tensor>& tensors);
 

@@ -1,7 +1,6 @@
 #include "cli/print.h"
 
 #include <absl/strings/ascii.h>
-#include <absl/strings/str_split.h>
 #include <google/protobuf/util/json_util.h>
 
 #include <algorithm>
@@ -26,32 +25,19 @@ void PrintJson(const google::protobuf::Message& message) {
   printed_json = true;
 }
 
-bool PrintedJson() { return printed_json; }
-
-void Notice(const std::string& text) {
-  std::string lines;
-  for (const auto line : absl::StrSplit(text, '\n'))
-    lines += (lines.empty() ? "hone: " : "  ") + Printable(std::string(line)) + "\n";
-  std::fputs(lines.c_str(), stderr);
-}
-
-std::string Utf8(const std::string& text) {
-  std::string buffer(text.size(), '\0');
-  return {google::protobuf::internal::UTF8CoerceToStructurallyValid(text, buffer.data(), '?'),
-          text.size()};
-}
-
-std::string Printable(const std::string& text) {
-  std::string result;
-  for (const char c : Utf8(text)) {
-    result += absl::ascii_iscntrl(c) ? fmt::format("\\x{:02x}", c) : std::string(1, c);
+Status Show(bool json, const google::protobuf::Message& message,
+            const std::function<void()>& print_text) {
+  if (json) {
+    PrintJson(message);
+  } else {
+    print_text();
   }
-  return result;
+  return std::fflush(stdout) == 0
+             ? OkStatus()
+             : Failure("cannot write to standard output: {}", ErrorText(errno));
 }
 
-std::string Count(size_t count, const std::string& noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
+bool PrintedJson() { return printed_json; }
 
 Table::Table(std::vector<std::string> headings) {
   for (std::string& heading : headings) {

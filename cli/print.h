@@ -2,8 +2,12 @@
 
 #include <google/protobuf/message.h>
 
+#include <functional>
 #include <string>
 #include <vector>
+
+#include "base/status.h"
+#include "base/text.h"
 
 namespace hone {
 
@@ -11,16 +15,9 @@ namespace hone {
 void PrintJson(const google::protobuf::Message& message);
 bool PrintedJson();
 
-// A line on standard error.
-void Notice(const std::string& text);
-
-// Text from a user's file as valid UTF-8, which messages need.
-std::string Utf8(const std::string& text);
-// The same with control characters spelled out too, so that it cannot steer a terminal.
-std::string Printable(const std::string& text);
-
-// "1 layer", "2 layers".
-std::string Count(size_t count, const std::string& noun);
+// Prints a command's result, in JSON or as text.
+Status Show(bool json, const google::protobuf::Message& message,
+            const std::function<void()>& print_text);
 
 class Table {
  public:

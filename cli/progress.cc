@@ -18,6 +18,7 @@ std::string StatusLine(const proto::Progress& progress) {
   std::string line =
       fmt::format("{} ({:.0f} a second), convs {:.3f} ms", Count(progress.trials(), "trial"),
                   progress.trials_per_second(), progress.estimated_ms());
+  if (progress.workers() > 1) line += ", " + Count(progress.workers(), "worker");
   if (progress.state() == proto::Progress::CLOSING) line += ", comparing whole models";
   if (progress.time_budget_seconds() == 0) return line;
   return fmt::format("{}, {:.0f} s left", line,
@@ -51,13 +52,25 @@ ProgressView::ProgressView() : terminal_(IsTerminal()) {}
 
 ProgressView::~ProgressView() { Write(Erase(lines_drawn_)); }
 
+void ProgressView::Say(const std::string& text) {
+  Write(Erase(std::exchange(lines_drawn_, 0)));
+  Notice(text);
+}
+
 void ProgressView::Show(const proto::Progress& progress) {
-  if (last_.tasks_size() == 0) {
-    Notice(fmt::format("tuning {} on {} of {}{}", Count(progress.tasks_size(), "task"),
-                       Count(progress.threads(), "thread"), progress.device_class(),
-                       progress.earlier_trials() > 0
-                           ? ", going on from " + Count(progress.earlier_trials(), "earlier trial")
-                           : ""));
+  // A note's figures may change while its cause stays. A job in this process has no device to wait
+  // for.
+  if (progress.has_note() && !last_.has_note() && !progress.owner().empty()) Say(progress.note());
+  if (progress.tasks_size() == 0) {
+    last_ = progress;
+    return;
+  }
+  if (last_.tasks_size() != progress.tasks_size()) {
+    Say(fmt::format("tuning {} on {} of {}{}", Count(progress.tasks_size(), "task"),
+                    Count(progress.threads(), "thread"), progress.device_class(),
+                    progress.earlier_trials() > 0
+                        ? ", going on from " + Count(progress.earlier_trials(), "earlier trial")
+                        : ""));
     last_ = progress;
   }
   if (terminal_) {
@@ -82,7 +95,7 @@ void ProgressView::Redraw(const proto::Progress& progress) {
   std::vector<std::string> lines = TaskTable(tasks).Lines();
   lines.push_back(StatusLine(progress));
   std::string text = Erase(lines_drawn_);
-  for (const std::string& line : lines) text += line.substr(0, size.ws_col - 1) + "\n";
+  for (const std::string& line : lines) text += Printable(line).substr(0, size.ws_col - 1) + "\n";
   Write(text);
   lines_drawn_ = static_cast<int>(lines.size());
 }
@@ -94,7 +107,7 @@ void ProgressView::Append(const proto::Progress& progress) {
     const Row& task = progress.tasks(index);
     if (task.schedule() == last_.tasks(index).schedule()) continue;
     news.push_back(fmt::format("; task {}/{} at {:.1f} GFLOPS: {}", index + 1,
-                               progress.tasks_size(), task.gflops(), task.spec()));
+                               progress.tasks_size(), task.gflops(), Printable(task.spec())));
   }
   const bool closing_began =
       progress.state() == proto::Progress::CLOSING && last_.state() != progress.state();
@@ -120,9 +133,11 @@ void PrintSummary(const proto::Progress& progress) {
                progress.estimated_ms());
   }
   if (progress.state() != proto::Progress::FINISHED) return;
-  fmt::print("{}\n", progress.still_improving()
-                         ? "Tuning was still improving; the same command goes on from here."
-                         : "Tuning had stopped improving.");
+  fmt::print(
+      "{}\n",
+      progress.still_improving()
+          ? "Tuning was still improving, or had barely begun; the same command goes on from here."
+          : "Tuning had stopped improving.");
 }
 
 }  // namespace hone

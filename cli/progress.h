@@ -14,6 +14,8 @@ class ProgressView {
   ~ProgressView();
 
   void Show(const proto::Progress& progress);
+  // A line that stays.
+  void Say(const std::string& text);
 
  private:
   void Redraw(const proto::Progress& progress);

@@ -1,39 +1,13 @@
 // `hone tasks` and `hone best`.
 #include "cli/print.h"
 #include "cli/subject.h"
-#include "compiler/target/target.h"
+#include "proto/report.pb.h"
 
 namespace hone {
 namespace {
 
 std::string Figure(bool known, const char* format, double value) {
   return known ? fmt::format(fmt::runtime(format), value) : "-";
-}
-
-// Every task that the records hold, within --target, --device and --threads.
-Status ReportAllRecords(const Options& options, Log& log, proto::TasksReport& report) {
-  HONE_ASSIGN_OR_RETURN(const InstructionSet* const isa, ParseTarget(options.target));
-  HONE_ASSIGN_OR_RETURN(const Selection best, log.Best());
-  for (const proto::Record& record : best.records) {
-    const proto::Task& task = record.task();
-    if ((isa != nullptr && !record.device_class().ends_with("/" + isa->name)) ||
-        (!options.device.empty() && options.device != "cpu" &&
-         options.device != record.device_class()) ||
-        (options.threads > 0 && options.threads != task.threads())) {
-      continue;
-    }
-    proto::TaskReport* row = report.add_tasks();
-    row->set_id(task.id());
-    row->set_spec(fmt::format("{}{}{},weights={}", task.identity(),
-                              task.fusion().empty() ? "" : ",", task.fusion(),
-                              task.cold_weights() ? "cold" : "hot"));
-    row->set_flops(task.flops());
-    row->set_tuned(true);
-    row->set_schedule(record.schedule());
-    row->set_source("record");
-    ReportRecord(record, *row);
-  }
-  return OkStatus();
 }
 
 void PrintBest(const proto::TasksReport& report, bool with_device) {
@@ -45,7 +19,8 @@ void PrintBest(const proto::TasksReport& report, bool with_device) {
                Figure(task.has_ms(), "{:.2f}x", task.gain()), task.schedule(),
                with_device
                    ? fmt::format("{}, {}", task.device_class(), Count(task.threads(), "thread"))
-                   : task.source() + (task.has_note() ? ": " + task.note() : "")});
+                   : (task.tuned() ? task.source() : "untuned") +
+                         (task.has_note() ? ": " + task.note() : "")});
   }
   table.Print();
 }
@@ -53,44 +28,43 @@ void PrintBest(const proto::TasksReport& report, bool with_device) {
 }  // namespace
 
 Status Tasks(const Options& options) {
+  Options untuned = options;
+  untuned.no_records = true;
   HONE_ASSIGN_OR_RETURN(const Subject subject, LoadSubject(options));
+  HONE_ASSIGN_OR_RETURN(Records records, Records::Open(untuned));
+  HONE_ASSIGN_OR_RETURN(const proto::BestReply reply, records.Best(untuned, &subject));
   proto::TasksReport report;
   Table table({"task", ">layers", ">MFLOP"});
-  for (const Task& task : subject.tasks) {
-    *report.add_tasks() = ReportTask(subject, task);
-    table.Add({task.spec, std::to_string(task.steps.size()),
-               fmt::format("{:.1f}", task.key.flops() / 1e6)});
+  for (const proto::TaskReport& task : reply.tasks()) {
+    proto::TaskReport& row = *report.add_tasks() = task;
+    row.clear_tuned();
+    row.clear_schedule();
+    row.clear_source();
+    row.clear_note();
+    table.Add(
+        {task.spec(), std::to_string(task.count()), fmt::format("{:.1f}", task.flops() / 1e6)});
   }
-  if (options.json) {
-    PrintJson(report);
-  } else {
-    table.Print();
-  }
-  return OkStatus();
+  return Show(options.json, report, [&] { table.Print(); });
 }
 
 Status Best(const Options& options) {
-  HONE_ASSIGN_OR_RETURN(std::optional<Records> records, OpenRecordsFor(options));
-  const bool everything = options.model.empty() && options.conv2d.empty();
+  const bool has_subject = !options.model.empty() || !options.conv2d.empty();
+  if (has_subject && !options.job.empty())
+    return BadInput("give only one of a model, --conv2d and --job");
+  HONE_ASSIGN_OR_RETURN(Records records, Records::Open(options));
+  std::optional<Subject> subject;
+  if (has_subject) {
+    HONE_ASSIGN_OR_RETURN(subject, LoadSubject(options));
+  } else if (records.name().empty() && options.job.empty()) {
+    return BadInput("there is no {} here; run `hone tune`, or give --tuning-records or --server",
+                    kDefaultLog);
+  }
+  HONE_ASSIGN_OR_RETURN(const proto::BestReply reply,
+                        records.Best(options, subject ? &*subject : nullptr));
   proto::TasksReport report;
-  if (records) report.set_records(Utf8(records->path));
-  if (everything) {
-    if (!records)
-      return BadInput("there is no {} here; run `hone tune`, or give --tuning-records",
-                      kDefaultLog);
-    HONE_RETURN_IF_ERROR(ReportAllRecords(options, records->log, report));
-  } else {
-    Records* source = records ? &*records : nullptr;
-    HONE_ASSIGN_OR_RETURN(const Subject subject, LoadSubject(options, source));
-    HONE_ASSIGN_OR_RETURN(const Chosen chosen, Choose(subject, source));
-    report.mutable_tasks()->Assign(chosen.reports.begin(), chosen.reports.end());
-  }
-  if (options.json) {
-    PrintJson(report);
-  } else {
-    PrintBest(report, everything);
-  }
-  return OkStatus();
+  if (!records.name().empty()) report.set_records(records.name());
+  *report.mutable_tasks() = reply.tasks();
+  return Show(options.json, report, [&] { PrintBest(report, !reply.has_setting()); });
 }
 
 }  // namespace hone

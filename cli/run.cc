@@ -3,11 +3,9 @@
 #include <numeric>
 
 #include "base/numbers.h"
-#include "cli/build.h"
-#include "cli/module_file.h"
-#include "cli/npz.h"
+#include "cli/execution.h"
 #include "cli/print.h"
-#include "compiler/module/loaded_module.h"
+#include "cli/subject.h"
 #include "compiler/onnx/import.h"
 #include "compiler/reference/interpreter.h"
 
@@ -16,29 +14,8 @@ namespace {
 
 constexpr int kDefaultRepeat = 10;
 
-StatusOr<Descriptor> OpenLibrary(const Options& options) {
-  HONE_ASSIGN_OR_RETURN(const bool compiled, IsModuleFile(options.model));
-  if (!compiled) {
-    HONE_ASSIGN_OR_RETURN(const Built built, BuildModule(options, nullptr));
-    std::ranges::for_each(DescribeTuning(built.report), Notice);
-    return OpenForReading(built.module.library);
-  }
-  if (!options.input_shapes.empty() || !options.target.empty() || !options.tuning_records.empty() ||
-      options.no_records) {
-    return BadInput(
-        "{} is already compiled; give --target, --input-shapes and records to `hone compile`",
-        options.model);
-  }
-  if (!options.device.empty() && options.device != "cpu")
-    return BadInput("--device '{}' is not supported; use cpu", options.device);
-  StatusOr<Descriptor> library = OpenModuleFile(options.model);
-  HONE_RETURN_IF_ERROR(Annotate(library.status(), options.model));
-  return library;
-}
-
-StatusOr<std::vector<Tensor>> GatherInputs(const Options& options, const LoadedModule& module) {
-  std::vector<NamedType> wanted;
-  for (const hone_port& port : module.inputs()) wanted.push_back({port.name, TypeOf(port.tensor)});
+StatusOr<std::vector<Tensor>> GatherInputs(const Options& options,
+                                           const std::vector<NamedType>& wanted) {
   if (!options.inputs.empty()) return ReadInputs(options.inputs, wanted);
   if (options.fill_mode.empty() && !wanted.empty())
     Notice("no --inputs were given, so they are seeded random numbers");
@@ -52,29 +29,25 @@ StatusOr<std::vector<Tensor>> GatherInputs(const Options& options, const LoadedM
 }
 
 // The model to check against, with the module's input shapes.
-StatusOr<Graph> ImportReference(const std::string& path, const LoadedModule& module) {
+StatusOr<Graph> ImportReference(const std::string& path, const Runnable& runnable) {
   InputShapes shapes;
-  for (const hone_port& port : module.inputs()) shapes[port.name] = TypeOf(port.tensor).shape;
+  for (const NamedType& port : runnable.inputs) shapes[port.name] = port.type.shape;
   StatusOr<Model> model = ImportOnnx(path, shapes);
   HONE_RETURN_IF_ERROR(Annotate(model.status(), "--check, with the module's input shapes"));
   const Graph& graph = model->graph;
-  const auto same_input = [&](ValueId input, const hone_port& port) {
+  const auto same_input = [&](ValueId input, const NamedType& port) {
     return graph.values[input].name == port.name;
   };
-  if (!std::ranges::equal(graph.inputs, module.inputs(), same_input) ||
-      graph.outputs.size() != module.outputs().size()) {
+  if (!std::ranges::equal(graph.inputs, runnable.inputs, same_input) ||
+      graph.outputs.size() != runnable.output_names.size()) {
     return BadInput("--check: {} does not have the module's inputs and outputs", path);
   }
   return std::move(model->graph);
 }
 
-Status MeasureTime(const Options& options, LoadedModule& module, proto::RunReport& report) {
-  std::vector<double> times(options.repeat > 0 ? options.repeat : kDefaultRepeat);
-  for (double& time : times) {
-    const double start = MonotonicSeconds();
-    for (int run = 0; run < options.number; ++run) HONE_RETURN_IF_ERROR(module.Run());
-    time = 1e3 * (MonotonicSeconds() - start) / options.number;
-  }
+void ReportTimes(std::vector<double> times, proto::RunReport& report) {
+  if (times.empty()) return;
+  for (double& time : times) time *= 1e3;
   const auto count = static_cast<double>(times.size());
   const double mean = std::accumulate(times.begin(), times.end(), 0.0) / count;
   double variance = 0;
@@ -84,32 +57,13 @@ Status MeasureTime(const Options& options, LoadedModule& module, proto::RunRepor
   report.set_max_ms(std::ranges::max(times));
   report.set_min_ms(std::ranges::min(times));
   report.set_std_ms(std::sqrt(variance));
-  return OkStatus();
 }
 
-Status MeasureProfile(const Options& options, LoadedModule& module, proto::RunReport& report) {
-  constexpr int kMostRuns = 1000;
-  const hone_module& descriptor = module.descriptor();
-  std::vector<std::vector<double>> times(descriptor.kernel_count);
-  std::vector<double> seconds(descriptor.kernel_count);
-  for (int run = 0; run < std::clamp(options.repeat, kDefaultRepeat, kMostRuns); ++run) {
-    HONE_RETURN_IF_ERROR(module.Run(seconds.data()));
-    for (size_t kernel = 0; kernel < seconds.size(); ++kernel)
-      times[kernel].push_back(seconds[kernel]);
-  }
-  std::ranges::transform(times, seconds.begin(), Median<std::vector<double>>);
-  const double total = std::accumulate(seconds.begin(), seconds.end(), 0.0);
-  for (size_t kernel = 0; kernel < seconds.size(); ++kernel) {
-    const hone_kernel_info& info = descriptor.kernels[kernel];
-    proto::RunReport::Kernel* row = report.add_profile();
-    row->set_name(Utf8(info.name));
-    row->set_workload(info.workload);
-    row->set_schedule(info.schedule);
-    row->set_ms(1e3 * seconds[kernel]);
-    row->set_gflops(Gflops(info.flops, seconds[kernel]));
-    row->set_share(seconds[kernel] / total);
-  }
-  return OkStatus();
+void ReportProfile(const std::vector<proto::RunReport::Kernel>& kernels, proto::RunReport& report) {
+  double total = 0;
+  for (const auto& kernel : kernels) total += kernel.ms();
+  for (const auto& kernel : kernels)
+    (*report.add_profile() = kernel).set_share(total > 0 ? kernel.ms() / total : 0);
 }
 
 void Check(const std::vector<Tensor>& actual, const std::vector<Tensor>& expected,
@@ -157,41 +111,56 @@ void PrintReport(const proto::RunReport& report) {
 
 }  // namespace
 
+int TimedRepeats(const Options& options) {
+  if (!options.print_time) return 0;
+  return options.repeat > 0 ? options.repeat : kDefaultRepeat;
+}
+
+int ProfiledRuns(const Options& options) {
+  constexpr int kMostRuns = 1000;
+  return options.profile ? std::min(options.repeat > 0 ? options.repeat : kDefaultRepeat, kMostRuns)
+                         : 0;
+}
+
+proto::RunReport::Kernel KernelRow(const std::string& name, const std::string& workload,
+                                   const std::string& schedule, double flops, double seconds) {
+  proto::RunReport::Kernel row;
+  row.set_name(Utf8(name));
+  row.set_workload(workload);
+  row.set_schedule(schedule);
+  row.set_ms(1e3 * seconds);
+  row.set_gflops(Gflops(flops, seconds));
+  return row;
+}
+
 Status Run(const Options& options) {
-  if (!options.output.empty()) HONE_RETURN_IF_ERROR(CheckWritable(options.output));
-  HONE_ASSIGN_OR_RETURN(Descriptor library, OpenLibrary(options));
-  const StatusOr<std::unique_ptr<LoadedModule>> loaded =
-      LoadedModule::Load(std::move(library), options.threads);
-  HONE_RETURN_IF_ERROR(Annotate(loaded.status(), options.model));
-  LoadedModule& module = **loaded;
-  HONE_ASSIGN_OR_RETURN(const std::vector<Tensor> inputs, GatherInputs(options, module));
+  if (!options.output.empty())
+    HONE_RETURN_IF_ERROR(CheckOutputsPath(options.output, options.inputs));
+  HONE_ASSIGN_OR_RETURN(const Runnable runnable,
+                        NamesDevice(options) ? PrepareOnDevice(options) : PrepareHere(options));
+  HONE_ASSIGN_OR_RETURN(const std::vector<Tensor> inputs, GatherInputs(options, runnable.inputs));
   std::optional<Graph> reference;
   if (!options.check.empty()) {
-    HONE_ASSIGN_OR_RETURN(reference, ImportReference(options.check, module));
+    HONE_ASSIGN_OR_RETURN(reference, ImportReference(options.check, runnable));
   }
+  HONE_ASSIGN_OR_RETURN(const Execution execution, runnable.run(inputs));
 
   proto::RunReport report;
-  report.set_threads(module.threads());
-  module.Bind(inputs);
-  HONE_RETURN_IF_ERROR(module.Run());  // Also the warm-up.
-  if (options.print_time) HONE_RETURN_IF_ERROR(MeasureTime(options, module, report));
-  if (options.profile) HONE_RETURN_IF_ERROR(MeasureProfile(options, module, report));
-  const std::vector<Tensor> outputs = module.TakeOutputs();
+  report.set_threads(runnable.threads);
+  ReportTimes(execution.seconds, report);
+  ReportProfile(execution.kernels, report);
+  const std::vector<Tensor>& outputs = execution.outputs;
   for (size_t index = 0; index < outputs.size(); ++index) {
     proto::RunReport::Output* output = report.add_outputs();
     output->set_key(OutputKey(index));
-    output->set_name(Utf8(module.outputs()[index].name));
+    output->set_name(Utf8(runnable.output_names[index]));
     for (const int64_t extent : outputs[index].shape())
       output->add_shape(static_cast<double>(extent));
   }
   if (reference) Check(outputs, Interpret(*reference, inputs), report);
   if (!options.output.empty()) HONE_RETURN_IF_ERROR(WriteOutputs(options.output, outputs));
 
-  if (options.json) {
-    PrintJson(report);
-  } else {
-    PrintReport(report);
-  }
+  HONE_RETURN_IF_ERROR(Show(options.json, report, [&] { PrintReport(report); }));
   if (reference && !report.check_passed()) {
     return Failure("the outputs differ from those of {} by more than a relative L2 error of 1e-4",
                    options.check);

@@ -1,48 +1,16 @@
 #include "cli/subject.h"
 
-#include "base/numbers.h"
-#include "cli/print.h"
+#include "base/text.h"
 #include "compiler/onnx/import.h"
 #include "compiler/program/spec.h"
 #include "compiler/target/host.h"
+#include "compiler/wire/task.h"
 #include "compiler/wire/wire.h"
 #include "db/export.h"
+#include "server/query.h"
 
 namespace hone {
 namespace {
-
-bool NamesClass(const Options& options) {
-  return !options.device.empty() && options.device != "cpu";
-}
-
-StatusOr<Target> SelectTarget(const Options& options, const Host& host, Records* records) {
-  HONE_ASSIGN_OR_RETURN(const InstructionSet* const isa, ParseTarget(options.target));
-  Target local = host.target;
-  if (isa != nullptr) local.isa = isa;
-  if (options.device == "cpu" || options.device == local.key() ||
-      (isa == nullptr && !NamesClass(options)))
-    return local;
-
-  std::vector<proto::DeviceClass> fitting;
-  if (records != nullptr) {
-    HONE_ASSIGN_OR_RETURN(fitting, records->log.DeviceClasses());
-  }
-  std::erase_if(fitting, [&](const proto::DeviceClass& each) {
-    return (isa != nullptr && each.instruction_set() != isa->name) ||
-           (NamesClass(options) && each.key() != options.device);
-  });
-  if (fitting.size() == 1) return FromProto(fitting[0]);
-  if (NamesClass(options)) {
-    return BadInput(
-        "--device '{}' is neither cpu nor a device class in the records; `hone best` lists those",
-        options.device);
-  }
-  if (fitting.empty()) return HostSupports(*local.isa) ? local : Target{local.isa};
-  std::vector<std::string> keys(fitting.size());
-  std::ranges::transform(fitting, keys.begin(), &proto::DeviceClass::key);
-  return BadInput("--target '{}' fits several device classes in {}; choose one with --device: '{}'",
-                  options.target, records->path, fmt::join(keys, "', '"));
-}
 
 StatusOr<ConvSpec> ReadGraph(const Options& options) {
   if (options.model.empty() == options.conv2d.empty())
@@ -57,86 +25,128 @@ StatusOr<ConvSpec> ReadGraph(const Options& options) {
   return ConvSpec{std::move(model.graph), std::nullopt};
 }
 
-const char* Name(Choice::Source source) {
-  constexpr std::array<const char*, 4> kNames = {"plan", "record", "nearest", "default"};
-  return kNames.at(static_cast<size_t>(source));
+// This machine, with the instruction set that --target names if it can run that.
+StatusOr<Setting> LocalSetting(const Options& options) {
+  HONE_ASSIGN_OR_RETURN(const TargetRequest wanted, ParseTarget(options.target));
+  HONE_ASSIGN_OR_RETURN(Host host, ProbeHost(options.cores));
+  if (wanted.isa != nullptr && host.Supports(*wanted.isa)) host.target.isa = wanted.isa;
+  if (options.device == "cpu" && wanted.isa != nullptr && wanted.isa != host.target.isa) {
+    return BadInput("this machine cannot run {} code", wanted.isa->name);
+  }
+  return Setting{host.target, host.threads};
+}
+
+Status NameLayers(const Program& program, proto::BestReply& reply) {
+  const std::vector<Task> tasks = ExtractTasks(program, {});
+  if (reply.tasks_size() != std::ssize(tasks))
+    return Failure("the server's answer does not fit the model");
+  for (int index = 0; index < reply.tasks_size(); ++index) {
+    for (const int step : tasks[index].steps)
+      reply.mutable_tasks(index)->add_layers(Utf8(program.steps[step].name));
+  }
+  return OkStatus();
 }
 
 }  // namespace
 
-StatusOr<std::optional<Records>> OpenRecordsFor(const Options& options) {
-  std::error_code unknown;
-  const bool named = !options.tuning_records.empty();
-  if (options.no_records || (!named && !std::filesystem::exists(kDefaultLog, unknown)))
-    return std::nullopt;
-  const std::string path = named ? options.tuning_records : kDefaultLog;
-  HONE_ASSIGN_OR_RETURN(Log log, OpenRecords(path));
-  return Records{path, std::move(log)};
-}
-
 Status ApplyMachineFlags(const Options& options) {
   if (options.precision != "fp32")
     return BadInput("--precision '{}' is not supported; use fp32", options.precision);
-  if (options.device == "cuda" || options.device == "cl") {
+  if (options.device == "cuda" || options.device == "cl")
     return BadInput("--device '{}' is not supported; use cpu", options.device);
-  }
-  return options.cores.empty() ? OkStatus() : RestrictToCores(options.cores);
+  if (options.cores.empty()) return OkStatus();
+  if (NamesDevice(options))
+    return BadInput(
+        "--cores is for this machine; a remote device's cores are its worker's to choose");
+  return RestrictToCores(options.cores);
 }
 
-StatusOr<Subject> LoadSubject(const Options& options, Records* records,
-                              const PassObserver& observe) {
-  HONE_ASSIGN_OR_RETURN(const Host host, ProbeHost());
-  HONE_ASSIGN_OR_RETURN(const Target target, SelectTarget(options, host, records));
+bool NamesDevice(const Options& options) {
+  return !options.device.empty() && options.device != "cpu";
+}
+
+StatusOr<Client> Connect(const Options& options) {
+  if (options.server.empty())
+    return BadInput("this needs a server: give --server with an access file, or set HONE_SERVER");
+  return Client::Open(options.server, options.rpc_tracker);
+}
+
+proto::Placement PlacementOf(const Options& options) {
+  proto::Placement placement;
+  if (NamesDevice(options)) placement.set_device(Utf8(options.device));
+  placement.set_target(Utf8(options.target));
+  placement.set_threads(options.threads);
+  return placement;
+}
+
+StatusOr<Subject> LoadSubject(const Options& options, const PassObserver& observe) {
+  HONE_RETURN_IF_ERROR(ParseTarget(options.target).status());
   HONE_ASSIGN_OR_RETURN(ConvSpec source, ReadGraph(options));
   Optimize(source.graph, observe);
-  Subject subject;
-  subject.program = Lower(source.graph);
-  subject.setting = MakeSetting(target, options.threads > 0 ? options.threads : host.threads,
-                                subject.program.weight_bytes(), source.cold_weights);
-  subject.tasks = ExtractTasks(subject.program, subject.setting);
+  Subject subject = {Lower(source.graph), PlacementOf(options)};
+  if (source.cold_weights) subject.placement.set_cold_weights(*source.cold_weights);
   return subject;
 }
 
-proto::TaskReport ReportTask(const Subject& subject, const Task& task) {
-  proto::TaskReport report;
-  report.set_id(task.key.id());
-  report.set_spec(task.spec);
-  report.set_count(static_cast<int>(task.steps.size()));
-  for (const int step : task.steps) report.add_layers(Utf8(subject.program.steps[step].name));
-  report.set_flops(task.key.flops());
-  return report;
-}
-
-void ReportRecord(const proto::Record& record, proto::TaskReport& report) {
-  report.set_ms(1e3 * record.seconds());
-  report.set_gflops(Gflops(record.task().flops(), record.seconds()));
-  report.set_gain(record.gain());
-  report.set_device_class(record.device_class());
-  report.set_threads(record.task().threads());
-}
-
-StatusOr<Chosen> Choose(const Subject& subject, Records* records) {
-  HONE_ASSIGN_OR_RETURN(Log empty, Log::InMemory());
-  HONE_ASSIGN_OR_RETURN(
-      const std::vector<Choice> choices,
-      ChooseSchedules(records != nullptr ? records->log : empty, ModelFingerprint(subject.program),
-                      subject.tasks, subject.setting));
-  Chosen chosen;
-  for (size_t index = 0; index < choices.size(); ++index) {
-    const Choice& choice = choices[index];
-    chosen.schedules[WorkloadKey(subject.tasks[index].workload)] = choice.schedule;
-    proto::TaskReport& report =
-        chosen.reports.emplace_back(ReportTask(subject, subject.tasks[index]));
-    report.set_tuned(choice.source != Choice::Source::kDefault);
-    report.set_schedule(ToString(choice.schedule));
-    report.set_source(Name(choice.source));
-    if (!choice.note.empty())
-      report.set_note(records != nullptr ? choice.note : "no tuning records");
-    if (choice.record) ReportRecord(*choice.record, report);
-    chosen.layers += report.count();
-    chosen.tuned_layers += report.tuned() ? report.count() : 0;
+StatusOr<Records> Records::Open(const Options& options) {
+  Records records;
+  const bool wanted = !options.no_records || NamesDevice(options);
+  std::error_code unknown;
+  if (wanted && options.tuning_records.empty() && !options.server.empty()) {
+    HONE_ASSIGN_OR_RETURN(records.client_, Connect(options));
+    records.name_ = "the server at " + records.client_->address();
+  } else if (wanted &&
+             (!options.tuning_records.empty() || std::filesystem::exists(kDefaultLog, unknown))) {
+    records.named_ = !options.tuning_records.empty();
+    records.name_ = Utf8(records.named_ ? options.tuning_records : kDefaultLog);
+    HONE_ASSIGN_OR_RETURN(records.log_,
+                          OpenRecords(records.named_ ? options.tuning_records : kDefaultLog));
+  } else {
+    HONE_ASSIGN_OR_RETURN(records.log_, Log::InMemory());
   }
-  return chosen;
+  return records;
+}
+
+StatusOr<proto::BestReply> Records::Ask(const proto::BestRequest& request) {
+  if (client_) return client_->Call(&proto::Records::Stub::Best, request);
+  if (request.has_job() || !log_)
+    return BadInput("--job needs a server: give --server, and no --tuning-records");
+  return FindBest(*log_, request);
+}
+
+StatusOr<proto::BestReply> Records::Best(const Options& options, const Subject* subject) {
+  proto::BestRequest request;
+  *request.mutable_placement() = subject != nullptr ? subject->placement : PlacementOf(options);
+  HONE_ASSIGN_OR_RETURN(const Setting local, LocalSetting(options));
+  *request.mutable_fallback() = ToProto(local);
+  if (options.device == "cpu") request.mutable_placement()->set_device(local.target.key());
+  request.set_records_from(Utf8(options.records_from));
+  if (!options.job.empty()) request.set_job(Utf8(options.job));
+  if (subject == nullptr) return Ask(request);
+
+  *request.mutable_program() = ToProto(subject->program);
+  HONE_ASSIGN_OR_RETURN(proto::BestReply reply, Ask(request));
+  if (options.no_records && !name_.empty()) {
+    *request.mutable_fallback() = reply.setting();
+    request.mutable_placement()->set_device(reply.setting().device_class().key());
+    HONE_ASSIGN_OR_RETURN(Log empty, Log::InMemory());
+    HONE_ASSIGN_OR_RETURN(reply, FindBest(empty, request));
+    name_.clear();
+  }
+  HONE_RETURN_IF_ERROR(NameLayers(subject->program, reply));
+  for (proto::TaskReport& task : *reply.mutable_tasks()) {
+    if (name_.empty()) task.set_note("no tuning records");
+  }
+  return reply;
+}
+
+StatusOr<proto::Selection> Records::Export(const proto::Placement& placement) {
+  proto::ExportRequest request;
+  *request.mutable_placement() = placement;
+  if (client_) return client_->Call(&proto::Records::Stub::Export, request);
+  if (name_.empty() || !log_)
+    return BadInput("there is no {} here; give --tuning-records or --server", kDefaultLog);
+  return SelectForExport(*log_, placement);
 }
 
 }  // namespace hone

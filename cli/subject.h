@@ -1,50 +1,59 @@
-// What a command works on, and for which machine.
+// What a command works on, for which machine, and where its records are.
 #pragma once
 
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "cli/commands.h"
 #include "compiler/module/link.h"
 #include "compiler/passes/passes.h"
-#include "proto/report.pb.h"
-#include "server/lookup.h"
+#include "db/log.h"
+#include "net/client.h"
 
 namespace hone {
 
-struct Records {
-  std::string path;
-  Log log;
-};
-
-// The source that the flags name or, failing that, hone.db if it is there.
-StatusOr<std::optional<Records>> OpenRecordsFor(const Options& options);
-
-// Applies --cores, and refuses a --precision or --device that this machine cannot serve.
+// Applies --cores, and refuses a --precision or --device that hone cannot serve.
 Status ApplyMachineFlags(const Options& options);
+
+// Whether --device names a key or a class, and not this machine.
+bool NamesDevice(const Options& options);
+
+// That of --server or HONE_SERVER. Having neither is bad input.
+StatusOr<Client> Connect(const Options& options);
 
 struct Subject {
   Program program;
-  Setting setting;
-  std::vector<Task> tasks;
+  proto::Placement placement;
 };
 
-// Reads the model or the SPEC, and optimises it. With `records`, --target may select one of their
-// device classes.
-StatusOr<Subject> LoadSubject(const Options& options, Records* records = nullptr,
-                              const PassObserver& observe = nullptr);
+// Reads the model or the SPEC, and optimises it.
+StatusOr<Subject> LoadSubject(const Options& options, const PassObserver& observe = nullptr);
 
-proto::TaskReport ReportTask(const Subject& subject, const Task& task);
-void ReportRecord(const proto::Record& record, proto::TaskReport& report);
+proto::Placement PlacementOf(const Options& options);
 
-struct Chosen {
-  Schedules schedules;
-  std::vector<proto::TaskReport> reports;
-  int layers = 0;
-  int tuned_layers = 0;
+// A command's one source of records: the file that it names, else its server, else hone.db.
+class Records {
+ public:
+  static StatusOr<Records> Open(const Options& options);
+
+  // Empty if there is no source.
+  const std::string& name() const { return name_; }
+  // Whether the user chose it.
+  bool named() const { return named_; }
+
+  // With a subject, each task also gets the names of its layers. With --no-records, the source only
+  // says what the device is.
+  StatusOr<proto::BestReply> Best(const Options& options, const Subject* subject);
+  StatusOr<proto::Selection> Export(const proto::Placement& placement);
+
+ private:
+  StatusOr<proto::BestReply> Ask(const proto::BestRequest& request);
+
+  std::string name_;
+  bool named_ = false;
+  std::optional<Log> log_;
+  std::optional<Client> client_;
 };
-
-// Without `records`, the defaults.
-StatusOr<Chosen> Choose(const Subject& subject, Records* records);
 
 }  // namespace hone

@@ -1,5 +1,6 @@
 #include "db/database.h"
 
+#include <absl/strings/str_replace.h>
 #include <sqlite3.h>
 
 #include <filesystem>
@@ -39,14 +40,19 @@ std::string Row::Text() {
 }
 
 Database::Database(sqlite3* handle, std::string path)
-    : handle_(handle, sqlite3_close), path_(std::move(path)) {}
+    : handle_(handle, sqlite3_close_v2), path_(std::move(path)) {}
 
-StatusOr<Database> Database::Open(const std::string& path, bool create) {
+StatusOr<Database> Database::Open(const std::string& path, Mode mode) {
   // An absolute path, because SQLite gives names such as "file:x" a meaning of their own.
-  const std::string name = path.empty() ? ":memory:" : std::filesystem::absolute(path).string();
+  std::string name = path.empty() ? ":memory:" : std::filesystem::absolute(path).string();
+  int flags = SQLITE_OPEN_READWRITE | (mode == Mode::kCreate ? SQLITE_OPEN_CREATE : 0);
+  if (mode == Mode::kFrozen) {
+    name = "file://" + absl::StrReplaceAll(name, {{"%", "%25"}, {"?", "%3f"}, {"#", "%23"}}) +
+           "?immutable=1";
+    flags = SQLITE_OPEN_READONLY | SQLITE_OPEN_URI;
+  }
   sqlite3* handle = nullptr;
-  const int result = sqlite3_open_v2(
-      name.c_str(), &handle, SQLITE_OPEN_READWRITE | (create ? SQLITE_OPEN_CREATE : 0), nullptr);
+  const int result = sqlite3_open_v2(name.c_str(), &handle, flags, nullptr);
   Database database(handle, path);
   if (result != SQLITE_OK) return database.Error();
   sqlite3_busy_timeout(handle, kBusyMilliseconds);
@@ -63,7 +69,7 @@ Status Database::Error() const {
   std::error_code unknown;
   if (code == SQLITE_IOERR && std::filesystem::space(path_, unknown).available == 0)
     text = "the disk is full";
-  return Failure("tuning log {}: {}", path_, text);
+  return Failure("{}: {}", path_, text);
 }
 
 Status Database::Script(const std::string& sql) {
@@ -75,8 +81,14 @@ Status Database::Script(const std::string& sql) {
 Status Database::Run(const char* sql, const std::vector<SqlValue>& parameters,
                      const std::function<void(Row)>& on_row) {
   sqlite3_stmt* statement = nullptr;
-  if (sqlite3_prepare_v2(handle_.get(), sql, -1, &statement, nullptr) != SQLITE_OK) return Error();
-  const std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)> owner(statement, sqlite3_finalize);
+  if (const auto known = statements_.find(sql); known != statements_.end()) {
+    statement = known->second.get();
+  } else if (sqlite3_prepare_v2(handle_.get(), sql, -1, &statement, nullptr) == SQLITE_OK) {
+    statements_.try_emplace(sql, statement, sqlite3_finalize);
+  } else {
+    return Error();
+  }
+  const std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)> in_use(statement, sqlite3_reset);
   HONE_CHECK(sqlite3_bind_parameter_count(statement) == std::ssize(parameters));
   for (int index = 0; index < std::ssize(parameters); ++index) {
     if (Bind(statement, index + 1, parameters[index]) != SQLITE_OK) return Error();

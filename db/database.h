@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <string>
 #include <variant>
@@ -38,11 +39,20 @@ class Row {
 // For one thread at a time. A damaged file is bad input.
 class Database {
  public:
+  enum class Mode : uint8_t {
+    kCreate,
+    kExisting,
+    // Writes nothing, not even the index of a write-ahead log. Nobody may change the file
+    // meanwhile.
+    kFrozen,
+  };
+
   // An empty `path` opens a database in memory.
-  static StatusOr<Database> Open(const std::string& path, bool create);
+  static StatusOr<Database> Open(const std::string& path, Mode mode);
 
   // Any number of statements, without parameters.
   Status Script(const std::string& sql);
+  // `sql` must be a literal: statements are kept by its address.
   Status Run(const char* sql, const std::vector<SqlValue>& parameters = {},
              const std::function<void(Row)>& on_row = nullptr);
   // Stores all that `body` wrote, or none of it.
@@ -54,6 +64,20 @@ class Database {
 
   std::unique_ptr<sqlite3, int (*)(sqlite3*)> handle_;
   std::string path_;
+  std::map<const char*, std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)>> statements_;
 };
+
+// Runs a query whose one column holds serialised messages.
+template <typename Message>
+StatusOr<std::vector<Message>> QueryMessages(Database& database, const char* sql,
+                                             const std::vector<SqlValue>& parameters = {}) {
+  std::vector<Message> messages;
+  bool intact = true;
+  HONE_RETURN_IF_ERROR(database.Run(sql, parameters, [&](Row row) {
+    intact = messages.emplace_back().ParseFromString(row.Text()) && intact;
+  }));
+  if (!intact) return BadInput("the database holds a damaged {}", Message::descriptor()->name());
+  return messages;
+}
 
 }  // namespace hone

@@ -18,7 +18,7 @@ namespace json = google::protobuf::util;
 constexpr int kFormat = 1;
 constexpr std::string_view kSqliteMagic = "SQLite format 3";
 
-Status AddLine(const std::string& text, Selection& selection) {
+Status AddLine(const std::string& text, proto::Selection& selection) {
   proto::ExportLine line;
   json::JsonParseOptions lenient;
   lenient.ignore_unknown_fields = true;
@@ -32,42 +32,15 @@ Status AddLine(const std::string& text, Selection& selection) {
   if (const auto status = json::JsonStringToMessage(text, &line); !status.ok()) {
     return BadInput("{}", status.message().ToString());
   }
-  switch (line.entry_case()) {
-    case proto::ExportLine::kDeviceClass:
-      selection.device_classes.push_back(line.device_class());
-      return OkStatus();
-    case proto::ExportLine::kRecord: {
-      const proto::Record& record = line.record();
-      if (record.id().empty() || record.task().id().empty() ||
-          !std::isfinite(record.gain() + record.seconds() + record.created() +
-                         record.task().flops())) {
-        return BadInput("the record lacks an id, or has a number that is not finite");
-      }
-      selection.records.push_back(record);
-      return OkStatus();
-    }
-    case proto::ExportLine::kPlan:
-      if (line.plan().id().empty() || !std::isfinite(line.plan().created())) {
-        return BadInput("the plan lacks an id or a date");
-      }
-      selection.plans.push_back(line.plan());
-      return OkStatus();
-    case proto::ExportLine::ENTRY_NOT_SET:
-      break;
-  }
-  return BadInput("it has no entry");
+  if (line.has_device_class()) *selection.add_device_classes() = line.device_class();
+  if (line.has_device_key()) *selection.add_device_keys() = line.device_key();
+  if (line.has_record()) *selection.add_records() = line.record();
+  if (line.has_plan()) *selection.add_plans() = line.plan();
+  return line.entry_case() == proto::ExportLine::ENTRY_NOT_SET ? BadInput("it has no entry")
+                                                               : OkStatus();
 }
 
-Status CheckClassesAreDefined(const Selection& selection) {
-  std::set<std::string> used;
-  for (const proto::Record& record : selection.records) used.insert(record.device_class());
-  for (const proto::Plan& plan : selection.plans) used.insert(plan.device_class());
-  for (const proto::DeviceClass& device_class : selection.device_classes)
-    used.erase(device_class.key());
-  return used.empty() ? OkStatus() : BadInput("no line defines device class '{}'", *used.begin());
-}
-
-std::string WriteLines(const Selection& selection) {
+std::string WriteLines(const proto::Selection& selection) {
   std::string text;
   proto::ExportLine line;
   line.set_format(kFormat);
@@ -80,20 +53,42 @@ std::string WriteLines(const Selection& selection) {
     HONE_CHECK(ok);
     text += printed + "\n";
   };
-  for (const auto& device_class : selection.device_classes)
-    write(line.mutable_device_class(), device_class);
-  for (const auto& record : selection.records) write(line.mutable_record(), record);
-  for (const auto& plan : selection.plans) write(line.mutable_plan(), plan);
+  for (const auto& each : selection.device_classes()) write(line.mutable_device_class(), each);
+  for (const auto& each : selection.device_keys()) write(line.mutable_device_key(), each);
+  for (const auto& each : selection.records()) write(line.mutable_record(), each);
+  for (const auto& each : selection.plans()) write(line.mutable_plan(), each);
   return text;
 }
 
-StatusOr<Selection> ReadExportIfPresent(const Path& path) {
+StatusOr<proto::Selection> ReadExportIfPresent(const Path& path) {
   std::error_code unknown;
-  if (!std::filesystem::exists(path, unknown)) return Selection();
+  if (!std::filesystem::exists(path, unknown)) return proto::Selection();
   return ReadExport(path);
 }
 
 }  // namespace
+
+Status CheckSelection(const proto::Selection& selection) {
+  std::set<std::string> used;
+  for (const proto::Record& record : selection.records()) {
+    if (record.id().empty() || record.task().id().empty() || record.task().threads() < 0 ||
+        record.gain() <= 0 ||
+        !std::isfinite(record.gain() + record.seconds() + record.created() +
+                       record.task().flops())) {
+      return BadInput("record '{}' lacks an id, or has a number that is out of range", record.id());
+    }
+    used.insert(record.device_class());
+  }
+  for (const proto::Plan& plan : selection.plans()) {
+    if (plan.id().empty() || !std::isfinite(plan.created()))
+      return BadInput("a plan lacks an id or a date");
+    used.insert(plan.device_class());
+  }
+  for (const proto::DeviceKey& key : selection.device_keys()) used.insert(key.device_class());
+  for (const proto::DeviceClass& device_class : selection.device_classes())
+    used.erase(device_class.key());
+  return used.empty() ? OkStatus() : BadInput("nothing defines device class '{}'", *used.begin());
+}
 
 bool IsLogFile(const Path& path) {
   const std::string start = ReadFile(path, 0, kSqliteMagic.size()).value_or("");
@@ -101,7 +96,7 @@ bool IsLogFile(const Path& path) {
   return path.extension() != ".json" && path.extension() != ".jsonl";
 }
 
-StatusOr<Selection> ReadExport(const Path& path) {
+StatusOr<proto::Selection> ReadExport(const Path& path) {
   constexpr int64_t kMaxBytes = int64_t{1} << 30;
   std::error_code unknown;
   if (const auto size = std::filesystem::file_size(path, unknown); !unknown && size > kMaxBytes) {
@@ -110,7 +105,7 @@ StatusOr<Selection> ReadExport(const Path& path) {
   HONE_ASSIGN_OR_RETURN(const std::string text, ReadFile(path));
   if (text.starts_with(kSqliteMagic))
     return BadInput("{} is a SQLite file, not a JSON export", path.string());
-  Selection selection;
+  proto::Selection selection;
   int number = 0;
   for (const auto line : absl::StrSplit(absl::StripPrefix(text, "\xEF\xBB\xBF"), '\n')) {
     ++number;
@@ -119,7 +114,7 @@ StatusOr<Selection> ReadExport(const Path& path) {
         AddLine(std::string(line), selection),
         fmt::format("{} is not a hone tuning log or export: line {}", path.string(), number)));
   }
-  HONE_RETURN_IF_ERROR(Annotate(CheckClassesAreDefined(selection), path.string()));
+  HONE_RETURN_IF_ERROR(Annotate(CheckSelection(selection), path.string()));
   return selection;
 }
 
@@ -128,23 +123,24 @@ Status CheckExportTarget(const Path& path) {
   return ReadExportIfPresent(path).status();
 }
 
-Status MergeIntoExport(const Path& path, const Selection& selection) {
+Status MergeIntoExport(const Path& path, const proto::Selection& selection, bool only_best) {
   // Jobs that end together take turns. The folder is locked, because the file is replaced.
   const Descriptor folder(
       open(std::filesystem::absolute(path).parent_path().c_str(), O_RDONLY | O_CLOEXEC));
   flock(folder.get(), LOCK_EX);
-  HONE_ASSIGN_OR_RETURN(const Selection existing, ReadExportIfPresent(path));
+  HONE_ASSIGN_OR_RETURN(const proto::Selection existing, ReadExportIfPresent(path));
   HONE_ASSIGN_OR_RETURN(Log merged, Log::InMemory());
   HONE_RETURN_IF_ERROR(merged.Import(existing));
   HONE_RETURN_IF_ERROR(merged.Import(selection));
-  HONE_ASSIGN_OR_RETURN(const Selection best, merged.Best());
-  return ReplaceFile(path, WriteLines(best));
+  HONE_ASSIGN_OR_RETURN(const proto::Selection kept,
+                        only_best ? merged.Best() : merged.AllRecords());
+  return ReplaceFile(path, WriteLines(kept));
 }
 
 StatusOr<Log> OpenRecords(const Path& path) {
   if (ReadFile(path, 0, kSqliteMagic.size()).value_or("") == kSqliteMagic)
     return Log::Open(path, /*create=*/false);
-  HONE_ASSIGN_OR_RETURN(const Selection selection, ReadExport(path));
+  HONE_ASSIGN_OR_RETURN(const proto::Selection selection, ReadExport(path));
   HONE_ASSIGN_OR_RETURN(Log log, Log::InMemory());
   HONE_RETURN_IF_ERROR(log.Import(selection));
   return log;

@@ -52,29 +52,37 @@ StatusOr<std::vector<proto::Record>> QueryRecords(Database& database, const char
   return records;
 }
 
+StatusOr<bool> Exists(Database& database, const char* sql,
+                      const std::vector<SqlValue>& parameters) {
+  bool found = false;
+  HONE_RETURN_IF_ERROR(database.Run(sql, parameters, [&](Row) { found = true; }));
+  return found;
+}
+
 template <typename Message>
-StatusOr<std::vector<Message>> QueryMessages(Database& database, const char* sql,
-                                             const std::vector<SqlValue>& parameters = {}) {
-  std::vector<Message> messages;
-  bool intact = true;
-  HONE_RETURN_IF_ERROR(database.Run(sql, parameters, [&](Row row) {
-    intact = messages.emplace_back().ParseFromString(row.Text()) && intact;
-  }));
-  if (!intact) return BadInput("the tuning log holds a damaged {}", Message::descriptor()->name());
-  return messages;
+Status Fill(StatusOr<std::vector<Message>> messages,
+            google::protobuf::RepeatedPtrField<Message>* field) {
+  if (messages.ok()) field->Assign(messages->begin(), messages->end());
+  return messages.status();
 }
 
 }  // namespace
 
 StatusOr<Log> Log::Open(const Path& path, bool create) {
-  HONE_ASSIGN_OR_RETURN(Database database, Database::Open(path, create));
-  HONE_RETURN_IF_ERROR(PrepareSchema(database, path));
+  HONE_ASSIGN_OR_RETURN(Database database, OpenWithSchema(path, create, LogSchema()));
   return Log(std::move(database));
 }
 
 Status Log::AddDeviceClass(const proto::DeviceClass& device_class) {
   return database_.Run("INSERT INTO device_classes VALUES (?, ?) ON CONFLICT DO NOTHING",
                        {device_class.key(), Blob{device_class.SerializeAsString()}});
+}
+
+Status Log::AddDeviceKey(const proto::DeviceKey& key) {
+  return database_.Run(
+      "INSERT INTO device_keys VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET threads = "
+      "excluded.threads WHERE threads < excluded.threads",
+      {key.key(), key.device_class(), key.threads()});
 }
 
 Status Log::AddTask(const proto::Task& task) {
@@ -99,10 +107,11 @@ Status Log::AddBatch(const proto::Batch& batch, const std::vector<proto::Record>
   return database_.Transaction([&] {
     const proto::Provenance& made = batch.provenance();
     HONE_RETURN_IF_ERROR(database_.Run(
-        "INSERT INTO batches VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
+        "INSERT INTO batches VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
         {batch.id(), batch.job(), batch.task(), batch.device_class(), batch.created(),
          made.generator_version(), made.compiler(), made.flags(), batch.holder().schedule(),
-         batch.holder_gain(), WriteTimes(batch.holder().seconds())}));
+         batch.holder_gain(), WriteTimes(batch.holder().seconds()), batch.worker(),
+         batch.job_seconds()}));
     int position = 0;
     for (const proto::Measurement& trial : batch.trials()) {
       HONE_RETURN_IF_ERROR(database_.Run(
@@ -128,21 +137,102 @@ Status Log::AddPlan(const proto::Plan& plan) {
                         plan.created(), Blob{plan.SerializeAsString()}});
 }
 
-Status Log::Import(const Selection& selection) {
+Status Log::Import(const proto::Selection& selection) {
   return database_.Transaction([&] {
-    for (const auto& device_class : selection.device_classes)
-      HONE_RETURN_IF_ERROR(AddDeviceClass(device_class));
-    for (const auto& record : selection.records) HONE_RETURN_IF_ERROR(AddRecord(record));
-    for (const auto& plan : selection.plans) HONE_RETURN_IF_ERROR(AddPlan(plan));
+    for (const auto& each : selection.device_classes()) HONE_RETURN_IF_ERROR(AddDeviceClass(each));
+    for (const auto& each : selection.device_keys()) HONE_RETURN_IF_ERROR(AddDeviceKey(each));
+    for (const auto& each : selection.records()) HONE_RETURN_IF_ERROR(AddRecord(each));
+    for (const auto& each : selection.plans()) HONE_RETURN_IF_ERROR(AddPlan(each));
     return OkStatus();
   });
 }
 
+Status Log::Absorb(const Path& other) {
+  // Opening it checks that it is a log, and gives it our schema.
+  HONE_RETURN_IF_ERROR(Open(other, /*create=*/false).status());
+  HONE_RETURN_IF_ERROR(
+      database_.Run("ATTACH ? AS other", {std::filesystem::absolute(other).string()}));
+  Status status = database_.Transaction([&] {
+    return database_.Script(R"(
+      INSERT OR IGNORE INTO main.device_classes SELECT * FROM other.device_classes;
+      INSERT INTO main.device_keys SELECT * FROM other.device_keys WHERE true
+        ON CONFLICT DO UPDATE SET threads = max(threads, excluded.threads);
+      INSERT INTO main.tasks SELECT * FROM other.tasks WHERE true
+        ON CONFLICT DO UPDATE SET workload = coalesce(workload, excluded.workload);
+      INSERT OR IGNORE INTO main.batches SELECT * FROM other.batches;
+      INSERT OR IGNORE INTO main.trials SELECT * FROM other.trials;
+      INSERT OR IGNORE INTO main.duels SELECT * FROM other.duels;
+      INSERT OR IGNORE INTO main.records SELECT * FROM other.records;
+      INSERT OR IGNORE INTO main.plans SELECT * FROM other.plans;)");
+  });
+  status.Update(database_.Script("DETACH other"));
+  return status;
+}
+
+StatusOr<int64_t> Log::Prune(double time) {
+  int64_t trials = 0;
+  const auto remove = [&] {
+    HONE_RETURN_IF_ERROR(database_.Run(
+        "DELETE FROM trials WHERE batch IN (SELECT id FROM batches WHERE created < ?) "
+        "AND batch NOT IN (SELECT batch FROM trials WHERE outcome = 'WRONG_ANSWER')",
+        {time}));
+    HONE_RETURN_IF_ERROR(
+        database_.Run("SELECT changes()", {}, [&](Row row) { trials = row.Integer(); }));
+    for (const char* sql :
+         {"DELETE FROM duels WHERE batch IN (SELECT id FROM batches WHERE created < ?)",
+          "DELETE FROM batches WHERE created < ? AND id NOT IN (SELECT batch FROM trials)",
+          "DELETE FROM records WHERE created < ? AND id NOT IN (SELECT id FROM ranked_records "
+          "WHERE place = 1)",
+          "DELETE FROM plans WHERE created < ? AND id NOT IN (SELECT id FROM ranked_plans WHERE "
+          "place = 1)"}) {
+      HONE_RETURN_IF_ERROR(database_.Run(sql, {time}));
+    }
+    return OkStatus();
+  };
+  HONE_RETURN_IF_ERROR(database_.Transaction(remove));
+  HONE_RETURN_IF_ERROR(database_.Script("VACUUM"));
+  return trials;
+}
+
 StatusOr<std::vector<proto::DeviceClass>> Log::DeviceClasses() {
-  return QueryMessages<proto::DeviceClass>(
-      database_,
-      "SELECT message FROM device_classes WHERE key IN "
-      "(SELECT device_class FROM records UNION SELECT device_class FROM plans) ORDER BY key");
+  return QueryMessages<proto::DeviceClass>(database_,
+                                           "SELECT message FROM device_classes ORDER BY key");
+}
+
+StatusOr<std::vector<proto::DeviceKey>> Log::DeviceKeys() {
+  std::vector<proto::DeviceKey> keys;
+  HONE_RETURN_IF_ERROR(
+      database_.Run("SELECT * FROM device_keys ORDER BY key, device_class", {}, [&](Row row) {
+        proto::DeviceKey& key = keys.emplace_back();
+        key.set_key(row.Text());
+        key.set_device_class(row.Text());
+        key.set_threads(static_cast<int>(row.Integer()));
+      }));
+  return keys;
+}
+
+StatusOr<int> Log::RecordedThreads(const std::string& device_class) {
+  int threads = 0;
+  HONE_RETURN_IF_ERROR(
+      database_.Run("SELECT t.threads FROM records r JOIN tasks t ON t.id = r.task WHERE "
+                    "r.device_class = ? ORDER BY r.created DESC LIMIT 1",
+                    {device_class}, [&](Row row) { threads = static_cast<int>(row.Integer()); }));
+  return threads;
+}
+
+StatusOr<bool> Log::HasBatch(const std::string& id) {
+  return Exists(database_, "SELECT 1 FROM batches WHERE id = ?", {id});
+}
+
+StatusOr<Log::JobTotals> Log::TotalsOf(const std::string& job) {
+  JobTotals totals;
+  HONE_RETURN_IF_ERROR(database_.Run(
+      "SELECT count(t.batch), total(t.outcome != 'OK'), max(b.job_seconds) FROM batches b LEFT "
+      "JOIN trials t ON t.batch = b.id WHERE b.job = ?",
+      {job}, [&](Row row) {
+        totals = {static_cast<int>(row.Integer()), static_cast<int>(row.Integer()), row.Real()};
+      }));
+  return totals;
 }
 
 StatusOr<proto::Task> Log::FindTask(const std::string& id) {
@@ -175,11 +265,10 @@ StatusOr<std::optional<proto::Plan>> Log::NewestPlan(const std::string& model,
 
 StatusOr<bool> Log::GaveWrongAnswer(const std::string& task, const std::string& device_class,
                                     const std::string& schedule) {
-  bool found = false;
-  HONE_RETURN_IF_ERROR(database_.Run(
+  return Exists(
+      database_,
       "SELECT 1 FROM wrong_schedules WHERE task = ? AND device_class = ? AND schedule = ?",
-      {task, device_class, schedule}, [&](Row) { found = true; }));
-  return found;
+      {task, device_class, schedule});
 }
 
 StatusOr<std::vector<proto::Batch>> Log::BatchesFor(const std::string& task,
@@ -217,23 +306,24 @@ StatusOr<std::vector<std::string>> Log::RecentTasks(const std::string& device_cl
   return tasks;
 }
 
-StatusOr<Selection> Log::Best() {
-  Selection best;
-  HONE_ASSIGN_OR_RETURN(best.device_classes, DeviceClasses());
-  HONE_ASSIGN_OR_RETURN(
-      best.records,
-      QueryRecords(database_,
-                   "SELECT * FROM (SELECT *, row_number() OVER (PARTITION BY task, device_class, "
-                   "generator_version ORDER BY gain DESC, id) AS place FROM sound_records) "
-                   "WHERE place = 1 ORDER BY device_class, identity, task, generator_version"));
-  HONE_ASSIGN_OR_RETURN(
-      best.plans,
-      QueryMessages<proto::Plan>(
-          database_,
-          "SELECT message FROM (SELECT *, row_number() OVER (PARTITION BY model, device_class, "
-          "threads ORDER BY created DESC, id) AS place FROM plans) "
-          "WHERE place = 1 ORDER BY device_class, model, threads"));
-  return best;
+StatusOr<proto::Selection> Log::Select(bool only_best) {
+  const std::vector<SqlValue> last_place = {only_best ? 1 : INT64_MAX};
+  proto::Selection selection;
+  HONE_RETURN_IF_ERROR(Fill(QueryRecords(database_,
+                                         "SELECT * FROM ranked_records WHERE place <= ? ORDER BY "
+                                         "device_class, identity, task, generator_version, place",
+                                         last_place),
+                            selection.mutable_records()));
+  HONE_RETURN_IF_ERROR(
+      Fill(QueryMessages<proto::Plan>(database_,
+                                      "SELECT message FROM ranked_plans WHERE place <= ? ORDER BY "
+                                      "device_class, model, threads, place",
+                                      last_place),
+           selection.mutable_plans()));
+  // Classes last, so that they cover whatever another process adds meanwhile.
+  HONE_RETURN_IF_ERROR(Fill(DeviceKeys(), selection.mutable_device_keys()));
+  HONE_RETURN_IF_ERROR(Fill(DeviceClasses(), selection.mutable_device_classes()));
+  return selection;
 }
 
 }  // namespace hone

@@ -1,3 +1,4 @@
+find_program(PROTOC protoc REQUIRED)
 find_program(GRPC_CPP_PLUGIN grpc_cpp_plugin REQUIRED)
 set(out ${PROJECT_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${out})
@@ -6,8 +7,8 @@ list(TRANSFORM protos REPLACE ".*/(.*)\\.proto$" "${out}/proto/\\1.pb.cc" OUTPUT
 set(services ${out}/proto/service.grpc.pb.cc)
 add_custom_command(
   OUTPUT ${messages} ${services}
-  COMMAND protobuf::protoc -I ${PROJECT_SOURCE_DIR} --cpp_out=${out} ${protos}
-  COMMAND protobuf::protoc -I ${PROJECT_SOURCE_DIR} --grpc_out=${out}
+  COMMAND ${PROTOC} -I ${PROJECT_SOURCE_DIR} --cpp_out=${out} ${protos}
+  COMMAND ${PROTOC} -I ${PROJECT_SOURCE_DIR} --grpc_out=${out}
           --plugin=protoc-gen-grpc=${GRPC_CPP_PLUGIN} ${CMAKE_CURRENT_SOURCE_DIR}/service.proto
   DEPENDS ${protos})
 

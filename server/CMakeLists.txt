@@ -1,1 +1,1 @@
-hone_library(server PUBLIC hone_tuner hone_db hone_rpc)
+hone_library(server PUBLIC hone_tuner hone_db hone_net PRIVATE ${GRPC_REFLECTION_LIBRARY})

@@ -1,6 +1,7 @@
 #include "server/budget.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace hone {
 namespace {
@@ -8,25 +9,34 @@ namespace {
 // Larger batches spread the cost of linking and of the holder; smaller ones learn sooner.
 constexpr int kBatchSize = 12;
 constexpr int kFinalists = 3;
+constexpr double kGuessSeconds = 0.05;  // For a trial.
 constexpr double kLeastSeconds = 1e-3;
 
 }  // namespace
 
-void Budget::BeginLease(double now, int trials) {
-  if (!started_) started_ = now;
-  trials_under_way_ += trials;
+void Budget::Resume(int trials, double seconds) {
+  trials_ = trials;
+  spent_ = seconds;
 }
 
-void Budget::EndBatch(double lease_seconds, int planned, int trials, int built) {
-  trials_under_way_ -= planned;
-  trials_ += trials;
+void Budget::BeginLease(double now, int planned_trials) {
+  if (leases_++ == 0) counted_until_ = now;
+  trials_under_way_ += planned_trials;
+}
+
+void Budget::EndLease(int planned_trials, std::optional<double> now) {
+  if (now) spent_ += *now - std::exchange(counted_until_, *now);
+  --leases_;
+  trials_under_way_ -= planned_trials;
+}
+
+void Budget::NoteSpeed(double lease_seconds, int built) {
   batch_seconds_ += lease_seconds;
   built_ += built;
 }
 
 double Budget::SecondsPerTrial() const {
   // Starts from a guess that counts as a few trials.
-  constexpr double kGuessSeconds = 0.05;
   constexpr int kGuessWeight = 4;
   return (batch_seconds_ + kGuessSeconds * kGuessWeight) / (built_ + kGuessWeight);
 }
@@ -41,7 +51,9 @@ double Budget::ModelsSeconds(int variants, double model_seconds) const {
   constexpr double kSeedSecondsPerByte = 3e-9;
   constexpr double kPackSecondsPerByte = 1e-9;
   constexpr int kLeastRuns = 10;
-  const auto bytes = static_cast<double>(model_.weight_bytes);
+  // A device that is slow at trials is slow at moving weights too.
+  const double bytes = static_cast<double>(model_.weight_bytes) *
+                       std::max(1.0, SecondsPerTrial() / kGuessSeconds / 2);
   const double each =
       (model_.tasks + 2) * SecondsPerTrial() * kBuildShareOfTrial + bytes * kPackSecondsPerByte;
   return bytes * kSeedSecondsPerByte + variants * each +
@@ -78,7 +90,9 @@ int Budget::NextBatchSize(double now, int untimed_tasks, double model_seconds) c
   if (seconds_ > 0) {
     // One more for the holder. The first batch always runs.
     const double in_time = SearchSecondsLeft(now, model_seconds) / SecondsPerTrial() - 1;
-    affordable = std::min(affordable, started_ ? in_time : std::max(in_time, 1.0));
+    affordable =
+        std::min(affordable,
+                 trials_ + trials_under_way_ > 0 || spent_ > 0 ? in_time : std::max(in_time, 1.0));
   }
   if (affordable < 1) return 0;
   // On a small budget, every task still gets a turn, and a challenger if possible.

@@ -19,13 +19,18 @@ class Budget {
   Budget(double seconds, int trials, ModelSize model)
       : seconds_(seconds), max_trials_(trials), model_(model) {}
 
-  // The first call starts the clock.
-  void BeginLease(double now, int trials);
-  // `built` counts the holder too.
-  void EndBatch(double lease_seconds, int planned, int trials, int built);
+  // After a restart.
+  void Resume(int trials, double seconds);
 
-  double seconds() const { return seconds_; }
-  double Elapsed(double now) const { return started_ ? now - *started_ : 0; }
+  // The clock runs while the job holds a lease, so waiting for workers or for other jobs is free.
+  void BeginLease(double now, int planned_trials);
+  // Without `now` the lease gave nothing, and the clock goes back to the last result.
+  void EndLease(int planned_trials, std::optional<double> now);
+  void CountTrials(int trials) { trials_ += trials; }
+  // `built` counts the holder too.
+  void NoteSpeed(double lease_seconds, int built);
+
+  double Elapsed(double now) const { return spent_ + (leases_ > 0 ? now - counted_until_ : 0); }
   int trials() const { return trials_; }
 
   // How many trials the next batch may have. 0 once the search must stop.
@@ -48,7 +53,9 @@ class Budget {
   double seconds_;
   int max_trials_;
   ModelSize model_;
-  std::optional<double> started_;
+  double spent_ = 0;
+  double counted_until_ = 0;
+  int leases_ = 0;
   int trials_ = 0;
   int trials_under_way_ = 0;
   double batch_seconds_ = 0;

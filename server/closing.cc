@@ -31,7 +31,7 @@ proto::Lease::Models Closing::NextWork() const {
   for (const Lineup& lineup : lineups_) {
     std::vector<std::string> texts(program_.steps.size());
     for (size_t task = 0; task < tasks_.size(); ++task) {
-      for (const int step : tasks_[task].steps) texts[step] = ToString(lineup[task]);
+      for (const int step : tasks_[task].steps) texts[step] = lineup[task];
     }
     work.add_variants()->mutable_schedules()->Assign(texts.begin(), texts.end());
   }
@@ -57,13 +57,6 @@ Lineup Closing::BestOfEach(const proto::LeaseResult& result) const {
 }
 
 StatusOr<std::optional<Closing::Outcome>> Closing::Accept(const proto::LeaseResult& result) {
-  const auto has_every_step = [&](const auto& model) {
-    return model.step_seconds_size() == std::ssize(program_.steps);
-  };
-  if (result.models_size() != std::ssize(lineups_) ||
-      !std::ranges::all_of(result.models(), has_every_step)) {
-    return Failure("a worker's result does not fit its lease");
-  }
   if (!duelling_) {
     BeginDuel(BestOfEach(result));
     return std::nullopt;

@@ -6,12 +6,12 @@
 #include <vector>
 
 #include "compiler/wire/task.h"
-#include "proto/service.pb.h"
+#include "proto/lease.pb.h"
 
 namespace hone {
 
 // A schedule for each task.
-using Lineup = std::vector<Schedule>;
+using Lineup = std::vector<std::string>;
 
 class Closing {
  public:

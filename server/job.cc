@@ -7,126 +7,104 @@
 #include "base/numbers.h"
 #include "compiler/wire/wire.h"
 #include "server/lookup.h"
+#include "server/recall.h"
+#include "server/results.h"
 #include "tuner/duel.h"
 
 namespace hone {
 namespace {
 
-bool WasTimed(const proto::Measurement& measurement) { return Median(measurement.seconds()) > 0; }
-
-// Who holds the task after a batch.
-Holder Succeed(const Holder& before, const proto::LeaseResult& result) {
-  const proto::Duel& duel = result.duel();
-  const Verdict verdict = JudgeDuel(duel.holder_seconds(), duel.challenger_seconds());
-  if (verdict.challenger_wins) {
-    return {ParseSchedule(duel.challenger()).value(), before.gain * verdict.speedup,
-            Median(duel.challenger_seconds())};
-  }
-  if (WasTimed(result.holder())) {
-    return {before.schedule, before.gain,
-            before.seconds > 0 ? before.seconds : Median(result.holder().seconds())};
-  }
-  // A holder that has worked before may have been killed from outside, and keeps its place. One
-  // that is wrong, or has never worked, yields to the fastest that works.
-  if (before.seconds > 0 && result.holder().outcome() != proto::WRONG_ANSWER) return before;
-  Holder after = {before.schedule, before.gain, 0};
-  for (const proto::Measurement& trial : result.trials()) {
-    const double seconds = Median(trial.seconds());
-    if (seconds > 0 && (after.seconds == 0 || seconds < after.seconds)) {
-      after = {ParseSchedule(trial.schedule()).value(), before.gain, seconds};
-    }
-  }
-  return after;
+int64_t TensorBytes(const Workload& workload) {
+  int64_t bytes = workload.output.extent_bytes();
+  for (const Operand& input : workload.inputs) bytes += input.extent_bytes();
+  return bytes;
 }
 
 }  // namespace
 
-Job::Job(Program program, Setting setting, const proto::JobRequest& request, Log& log)
-    : id_(NewId()),
-      program_(std::move(program)),
-      setting_(std::move(setting)),
-      tasks_(ExtractTasks(program_, setting_)),
-      log_(log),
-      budget_(request.time_budget_seconds(), request.max_trials(),
-              {static_cast<int>(tasks_.size()), program_.weight_bytes(),
-               tasks_.size() > 1 || (tasks_.size() == 1 && tasks_[0].steps.size() > 1)}) {
-  progress_.set_state(proto::Progress::WAITING);
-  progress_.set_device_class(setting_.target.key());
-  progress_.set_threads(setting_.threads);
-  progress_.set_time_budget_seconds(budget_.seconds());
-}
-
-StatusOr<std::unique_ptr<Job>> Job::Create(const proto::JobRequest& request, Log& log) {
-  HONE_ASSIGN_OR_RETURN(Program program, FromProto(request.program()));
-  HONE_ASSIGN_OR_RETURN(Setting setting, FromProto(request.setting()));
+StatusOr<Program> CheckJobRequest(const proto::JobRequest& request) {
+  constexpr int64_t kMaxTaskBytes = int64_t{2} << 30;
+  constexpr size_t kMaxText = 256;
+  const std::string& id = request.id();
+  if (id.size() < 8 || id.size() > 32 ||
+      id.find_first_not_of("0123456789abcdef") != std::string::npos) {
+    return BadInput("a job's id must be 8 to 32 hexadecimal digits");
+  }
+  const proto::Placement& placement = request.placement();
+  if (std::max({request.name().size(), placement.device().size(), placement.target().size()}) >
+      kMaxText) {
+    return BadInput("a job's name, device and target are limited to {} bytes", kMaxText);
+  }
   if (!std::isfinite(request.time_budget_seconds()) || request.time_budget_seconds() < 0 ||
       request.max_trials() < 0) {
     return BadInput("a budget must not be negative");
   }
-  std::unique_ptr<Job> job(new Job(std::move(program), std::move(setting), request, log));
-  if (job->tasks_.empty()) return BadInput("the model has no conv or dense layer to tune");
-  HONE_RETURN_IF_ERROR(log.AddDeviceClass(request.setting().device_class()));
-  for (const Task& task : job->tasks_) {
-    HONE_RETURN_IF_ERROR(log.AddTask(task.key));
-    HONE_RETURN_IF_ERROR(job->Recall(
-        job->tuner_.AddTask(task.workload, job->setting_, static_cast<int>(task.steps.size()))));
+  if (placement.threads() < 0 || placement.threads() > kMaxThreads)
+    return BadInput("threads must be from 0 to {}", kMaxThreads);
+  HONE_RETURN_IF_ERROR(ParseTarget(placement.target()).status());
+  if (request.has_setting()) HONE_RETURN_IF_ERROR(FromProto(request.setting()).status());
+  HONE_ASSIGN_OR_RETURN(Program program, FromProto(request.program()));
+  const std::vector<Task> tasks = ExtractTasks(program, {});
+  if (tasks.empty()) return BadInput("the model has no conv or dense layer to tune");
+  HONE_RETURN_IF_ERROR(CheckTaskCount(tasks));
+  for (const Task& task : tasks) {
+    if (TensorBytes(task.workload) > kMaxTaskBytes) {
+      return BadInput("the tensors of {} are over the limit of {} bytes for tuning", task.spec,
+                      kMaxTaskBytes);
+    }
   }
-  HONE_RETURN_IF_ERROR(job->LearnFromOtherTasks());
+  return program;
+}
+
+Job::Job(Program program, Setting setting, const proto::JobRequest& request, Log& log, Tuner& tuner)
+    : id_(request.id()),
+      program_(std::move(program)),
+      setting_(std::move(setting)),
+      tasks_(ExtractTasks(program_, setting_)),
+      log_(log),
+      tuner_(tuner),
+      budget_(request.time_budget_seconds(), request.max_trials(),
+              {static_cast<int>(tasks_.size()), program_.weight_bytes(),
+               tasks_.size() > 1 || tasks_[0].steps.size() > 1}) {
+  progress_.set_state(proto::Progress::WAITING);
+  progress_.set_device_class(setting_.target.key());
+  progress_.set_threads(setting_.threads);
+}
+
+Job::~Job() {
+  while (!outstanding_.empty()) Return(std::string(outstanding_.begin()->first));
+  demands_.clear();
+  tuner_.Sweep();
+}
+
+StatusOr<std::unique_ptr<Job>> Job::Create(const proto::JobRequest& request, Log& log,
+                                           Tuner& tuner) {
+  HONE_ASSIGN_OR_RETURN(Program program, CheckJobRequest(request));
+  HONE_ASSIGN_OR_RETURN(Setting setting, FromProto(request.setting()));
+  std::unique_ptr<Job> job(new Job(std::move(program), std::move(setting), request, log, tuner));
+  HONE_RETURN_IF_ERROR(log.AddDeviceClass(request.setting().device_class()));
+  HONE_ASSIGN_OR_RETURN(const Log::JobTotals own, log.TotalsOf(request.id()));
+  job->budget_.Resume(own.trials, own.seconds);
+  job->progress_.set_failed_trials(own.failed_trials);
+  int known = 0;
+  for (const Task& task : job->tasks_) {
+    // Reading a byte takes about as long as this many operations.
+    constexpr double kFlopsPerByte = 8;
+    HONE_RETURN_IF_ERROR(log.AddTask(task.key));
+    HONE_ASSIGN_OR_RETURN(std::shared_ptr<TaskState> state,
+                          RecallTask(log, tuner, task, job->setting_));
+    known += state->search().trials();
+    job->demands_.push_back(
+        {std::move(state), static_cast<int>(task.steps.size()),
+         task.key.flops() + kFlopsPerByte * static_cast<double>(TensorBytes(task.workload))});
+  }
+  job->progress_.set_earlier_trials(std::max(0, known - own.trials));
   return job;
 }
 
-void Job::Observe(int task, const proto::Batch& batch) {
-  for (const proto::Measurement& trial : batch.trials()) {
-    const StatusOr<Schedule> schedule = ParseSchedule(trial.schedule());
-    if (!schedule.ok()) continue;
-    std::optional<double> speed;
-    if (WasTimed(trial) && WasTimed(batch.holder())) {
-      speed = batch.holder_gain() * Median(batch.holder().seconds()) / Median(trial.seconds());
-    }
-    tuner_.search(task).Observe(*schedule, speed);
-  }
-}
-
-Status Job::Recall(int task) {
-  const proto::Task& key = tasks_[task].key;
-  HONE_ASSIGN_OR_RETURN(const std::vector<proto::Batch> batches,
-                        log_.BatchesFor(key.id(), device_class()));
-  for (const proto::Batch& batch : batches) {
-    if (batch.provenance().generator_version() == kGeneratorVersion) Observe(task, batch);
-  }
-  progress_.set_earlier_trials(progress_.earlier_trials() + tuner_.search(task).trials());
-
-  HONE_ASSIGN_OR_RETURN(const Choice choice, ChooseRecord(log_, tasks_[task], setting_));
-  if (choice.source == Choice::Source::kRecord && choice.record) {
-    tuner_.SetHolder(task, {choice.schedule, choice.record->gain(), choice.record->seconds()});
-  } else {
-    tuner_.search(task).Suggest(choice.schedule);
-  }
-  // Another class's best is a good first guess.
-  HONE_ASSIGN_OR_RETURN(const std::vector<proto::Record> records, log_.RecordsFor(key.identity()));
-  const auto foreign = std::ranges::find_if(
-      records, [&](const auto& each) { return each.device_class() != device_class(); });
-  if (foreign != records.end())
-    tuner_.search(task).Suggest(ParseSchedule(foreign->schedule()).value_or(Schedule()));
-  return OkStatus();
-}
-
-Status Job::LearnFromOtherTasks() {
-  constexpr int kMostTasks = 64;
-  HONE_ASSIGN_OR_RETURN(const std::vector<std::string> recent,
-                        log_.RecentTasks(device_class(), kMostTasks));
-  for (const std::string& id : recent) {
-    if (std::ranges::any_of(tasks_, [&](const Task& own) { return own.key.id() == id; })) continue;
-    HONE_ASSIGN_OR_RETURN(const proto::Task key, log_.FindTask(id));
-    const StatusOr<Workload> workload = FromProto(key.workload());
-    if (!workload.ok() || workload->conv() == nullptr || key.threads() < 1) continue;
-    const int task =
-        tuner_.AddTask(*workload, {setting_.target, key.threads(), key.cold_weights()}, 0);
-    HONE_ASSIGN_OR_RETURN(const std::vector<proto::Batch> batches,
-                          log_.BatchesFor(id, device_class()));
-    for (const proto::Batch& batch : batches) Observe(task, batch);
-  }
-  return OkStatus();
+int Job::UnvisitedTasks() const {
+  return static_cast<int>(
+      std::ranges::count_if(demands_, [](const Demand& each) { return each.task->unvisited(); }));
 }
 
 proto::Lease Job::NewLease(double seconds_left) const {
@@ -137,48 +115,54 @@ proto::Lease Job::NewLease(double seconds_left) const {
   return lease;
 }
 
-std::optional<proto::Lease> Job::NextBatch(double now) {
-  const double model_seconds = tuner_.EstimatedSeconds();
-  const int size = budget_.NextBatchSize(now, tuner_.untimed_tasks(), model_seconds);
-  const std::optional<Tuner::Proposal> proposal = size > 0 ? tuner_.Propose(size) : std::nullopt;
-  if (!proposal) return std::nullopt;
+proto::Lease Job::LeaseBatch(Tuner::Proposal proposal, int size, double now) {
   budget_.BeginLease(now, size);
-  proto::Lease lease = NewLease(budget_.SearchSecondsLeft(now, model_seconds));
+  proto::Lease lease = NewLease(budget_.SearchSecondsLeft(now, EstimatedSeconds(demands_)));
   proto::Lease::Trials* work = lease.mutable_trials();
-  *work->mutable_workload() = tasks_[proposal->task].key.workload();
-  work->set_default_schedule(ToString(tuner_.search(proposal->task).default_schedule()));
-  work->set_holder(ToString(tuner_.holder(proposal->task).schedule));
-  for (const Schedule& candidate : proposal->candidates) work->add_candidates(ToString(candidate));
-  outstanding_[lease.id()] = {
-      proposal->task, {work->candidates().begin(), work->candidates().end()}, size, now};
+  *work->mutable_workload() = tasks_[proposal.demand].key.workload();
+  work->set_default_schedule(demands_[proposal.demand].task->search().DefaultSchedule());
+  work->set_holder(proposal.challenge.holder.schedule);
+  work->mutable_candidates()->Assign(proposal.challenge.candidates.begin(),
+                                     proposal.challenge.candidates.end());
+  outstanding_[lease.id()] = {std::move(proposal), size, now};
   return lease;
 }
 
 Status Job::BeginClosing(double now) {
   const double searched = budget_.Elapsed(now);
+  const double model_seconds = EstimatedSeconds(demands_);
   double late_cut = 0;
   for (const auto& [elapsed, cut] : cuts_) late_cut += elapsed > 0.75 * searched ? cut : 0;
-  progress_.set_still_improving(tuner_.untimed_tasks() > 0 ||
-                                late_cut > 0.01 * tuner_.EstimatedSeconds());
+  constexpr int kFewTrials = 12;
+  const auto barely_begun = [](const Demand& each) {
+    return each.task->search().trials() < kFewTrials && each.task->Promise() > 0;
+  };
+  progress_.set_still_improving(std::ranges::any_of(demands_, barely_begun) ||
+                                late_cut > 0.01 * model_seconds);
   if (searched > 0) progress_.set_trials_per_second(budget_.trials() / searched);
-
-  const int count = budget_.Finalists(tuner_.EstimatedSeconds());
+  if (std::ranges::none_of(demands_,
+                           [](const Demand& each) { return each.task->holder().seconds > 0; })) {
+    return Failure("no schedule could be measured: each trial failed, or its workers were lost");
+  }
+  const int count = budget_.Finalists(model_seconds);
   if (count == 0) {
-    End(proto::Progress::FINISHED, now);
+    End(proto::Progress::FINISHED);
     return OkStatus();
   }
   HONE_ASSIGN_OR_RETURN(const std::vector<Choice> earlier,
-                        ChooseSchedules(log_, ModelFingerprint(program_), tasks_, setting_));
+                        ChooseSchedules(log_, ModelFingerprint(program_), tasks_, setting_,
+                                        progress_.device_class()));
   Lineup defaults;
   Lineup incumbent;
   std::vector<Lineup> finalists(count);
-  for (int task = 0; task < std::ssize(tasks_); ++task) {
-    const Search& search = tuner_.search(task);
-    const Schedule& holder = tuner_.holder(task).schedule;
-    defaults.push_back(search.default_schedule());
-    incumbent.push_back(earlier[task].source == Choice::Source::kPlan ? earlier[task].schedule
-                                                                      : defaults.back());
-    std::vector<Schedule> own = search.RunnersUp(holder, count - 1);
+  for (size_t index = 0; index < tasks_.size(); ++index) {
+    TaskState& task = *demands_[index].task;
+    defaults.push_back(task.search().DefaultSchedule());
+    incumbent.push_back(earlier[index].source == Choice::Source::kPlan
+                            ? ToString(earlier[index].schedule)
+                            : defaults.back());
+    const std::string holder = task.holder().seconds > 0 ? task.holder().schedule : defaults.back();
+    std::vector<std::string> own = task.search().RunnersUp(holder, count - 1);
     own.insert(own.begin(), holder);
     own.resize(count, holder);
     for (int place = 0; place < count; ++place) finalists[place].push_back(own[place]);
@@ -193,146 +177,202 @@ std::optional<proto::Lease> Job::NextLease(double now) {
   if (ended()) return std::nullopt;
   if (!closing_) {
     progress_.set_state(proto::Progress::SEARCHING);
-    if (std::optional<proto::Lease> lease = NextBatch(now)) return lease;
-    if (outstanding_.empty()) FailIf(BeginClosing(now), now);
+    const int size = budget_.NextBatchSize(now, UnvisitedTasks(), EstimatedSeconds(demands_));
+    if (size > 0) {
+      if (std::optional<Tuner::Proposal> proposal = tuner_.Propose(demands_, size))
+        return LeaseBatch(*std::move(proposal), size, now);
+      // Another job's batch of a shared task may yet open it up again.
+      if (std::ranges::any_of(demands_,
+                              [](const Demand& each) { return each.task->in_flight() > 0; }))
+        return std::nullopt;
+    }
+    if (!outstanding_.empty()) return std::nullopt;
+    if (const Status status = BeginClosing(now); !status.ok())
+      End(proto::Progress::FAILED, Message(status));
   }
   if (!closing_ || !outstanding_.empty()) return std::nullopt;
   budget_.BeginLease(now, 0);
   proto::Lease lease = NewLease(
-      budget_.ClosingSecondsLeft(now, tuner_.EstimatedSeconds(), !closing_->choosing_finalists()));
+      budget_.ClosingSecondsLeft(now, EstimatedSeconds(demands_), !closing_->choosing_finalists()));
   *lease.mutable_models() = closing_->NextWork();
   lease.mutable_models()->set_seconds(budget_.TimingSeconds());
   outstanding_[lease.id()] = {};
   return lease;
 }
 
-Status Job::AcceptBatch(const Outstanding& lease, const proto::LeaseResult& result, double now) {
-  const Task& task = tasks_[lease.task];
-  const Holder before = tuner_.holder(lease.task);
-  const auto was_leased = [&](const std::string& schedule) {
-    return std::ranges::count(lease.candidates, schedule) > 0;
-  };
-  if (result.holder().schedule() != ToString(before.schedule) ||
-      !std::ranges::all_of(result.trials(), was_leased, &proto::Measurement::schedule) ||
-      (result.has_duel() && !was_leased(result.duel().challenger()))) {
-    return Failure("a worker's result does not fit its lease");
-  }
+proto::Batch Job::NewBatch(const std::string& id, const Tuner::Proposal& proposal,
+                           double now) const {
   proto::Batch batch;
-  batch.set_id(result.lease());
+  batch.set_id(id);
   batch.set_job(id_);
-  batch.set_task(task.key.id());
-  batch.set_device_class(device_class());
+  batch.set_task(tasks_[proposal.demand].key.id());
+  batch.set_device_class(progress_.device_class());
   batch.set_created(now);
-  *batch.mutable_provenance() = result.provenance();
-  *batch.mutable_holder() = result.holder();
-  batch.set_holder_gain(before.gain);
-  // The holder's own measurement is a trial the first time, and whenever it fails.
-  if (!tuner_.search(lease.task).Tried(before.schedule) || !WasTimed(result.holder()))
-    *batch.add_trials() = result.holder();
-  batch.mutable_trials()->MergeFrom(result.trials());
-  if (result.has_duel()) *batch.mutable_duel() = result.duel();
+  batch.set_job_seconds(budget_.Elapsed(now));
+  batch.mutable_provenance()->set_generator_version(kGeneratorVersion);
+  batch.mutable_holder()->set_schedule(proposal.challenge.holder.schedule);
+  batch.set_holder_gain(proposal.challenge.holder.gain);
+  return batch;
+}
 
-  const Holder after = Succeed(before, result);
-  std::vector<proto::Record> records;
-  if (after.seconds > 0 && (before.seconds == 0 || after.schedule != before.schedule)) {
-    proto::Record& record = records.emplace_back();
-    record.set_id(batch.id());
-    *record.mutable_task() = task.key;
-    record.set_device_class(device_class());
-    record.set_schedule(ToString(after.schedule));
-    record.set_gain(after.gain);
-    record.set_seconds(after.seconds);
-    record.set_generator_version(result.provenance().generator_version());
-    record.set_created(now);
-  }
+Status Job::Commit(const Tuner::Proposal& proposal, const proto::Batch& batch,
+                   const std::vector<proto::Record>& records) {
   HONE_RETURN_IF_ERROR(log_.AddBatch(batch, records));
-
-  Observe(lease.task, batch);
-  tuner_.SetHolder(lease.task, after);
-  tuner_.Finish(lease.task);
-  budget_.EndBatch(now - lease.issued, lease.planned_trials, batch.trials_size(),
-                   result.trials_size() + 1);
+  ObserveBatch(demands_[proposal.demand].task->search(), batch);
+  budget_.CountTrials(batch.trials_size());
   const auto failed =
       static_cast<int>(batch.trials_size() - std::ranges::count_if(batch.trials(), WasTimed));
   progress_.set_failed_trials(progress_.failed_trials() + failed);
-  cuts_.emplace_back(budget_.Elapsed(now), static_cast<double>(task.steps.size()) * after.seconds *
-                                               (after.gain / before.gain - 1));
+  return OkStatus();
+}
+
+Status Job::AcceptBatch(const Outstanding& lease, const proto::LeaseResult& result,
+                        const std::string& host, double now) {
+  HONE_CHECK(lease.batch.has_value());
+  const auto& [index, challenge] = *lease.batch;
+  TaskState& task = *demands_[index].task;
+  proto::Batch batch = NewBatch(result.lease(), *lease.batch, now);
+  batch.set_worker(host);
+  *batch.mutable_provenance() = result.provenance();
+  *batch.mutable_holder() = result.holder();
+  if (result.has_duel()) *batch.mutable_duel() = result.duel();
+  // A schedule is a trial once. The holder and a returning challenger count again only if they
+  // fail.
+  const auto add = [&](const proto::Measurement& each) {
+    if (!task.search().Tried(each.schedule()) || !WasTimed(each)) *batch.add_trials() = each;
+  };
+  add(result.holder());
+  std::ranges::for_each(result.trials(), add);
+
+  const Holder before = task.holder();
+  const Holder winner = Winner(task.Succeeds(challenge) ? before : challenge.holder, result);
+  std::vector<proto::Record> records;
+  if (task.Succeeds(challenge) && winner.seconds > 0 &&
+      (before.seconds == 0 || winner.schedule != before.schedule)) {
+    proto::Record& record = records.emplace_back();
+    record.set_id(batch.id());
+    *record.mutable_task() = tasks_[index].key;
+    record.set_device_class(batch.device_class());
+    record.set_schedule(winner.schedule);
+    record.set_gain(winner.gain);
+    record.set_seconds(winner.seconds);
+    record.set_generator_version(kGeneratorVersion);
+    record.set_created(now);
+  }
+  HONE_RETURN_IF_ERROR(Commit(*lease.batch, batch, records));
+  task.Finish(challenge, winner);
+  budget_.NoteSpeed(now - lease.issued, result.trials_size() + 1);
+  if (!records.empty()) {
+    cuts_.emplace_back(budget_.Elapsed(now),
+                       demands_[index].layers * winner.seconds * (winner.gain / before.gain - 1));
+  }
   // A crash now and then costs a trial. When nothing works, the fault lies elsewhere.
   constexpr int kHopelessTrials = 16;
   if (progress_.failed_trials() >= kHopelessTrials &&
-      progress_.failed_trials() == budget_.trials()) {
-    return Failure("every trial has failed; the last was {}: {}",
-                   proto::Outcome_Name(result.holder().outcome()), result.holder().reason());
+      progress_.failed_trials() == budget_.trials() && !WasTimed(result.holder())) {
+    End(proto::Progress::FAILED,
+        fmt::format("every trial has failed; the last was {}: {}",
+                    proto::Outcome_Name(result.holder().outcome()), result.holder().reason()));
   }
   return OkStatus();
 }
 
 Status Job::AcceptModels(const proto::LeaseResult& result, double now) {
   HONE_CHECK(closing_.has_value());
-  HONE_ASSIGN_OR_RETURN(const std::optional<Closing::Outcome> outcome, closing_->Accept(result));
+  const StatusOr<std::optional<Closing::Outcome>> accepted = closing_->Accept(result);
+  if (!accepted.ok()) End(proto::Progress::FAILED, Message(accepted.status()));
+  const std::optional<Closing::Outcome> outcome = accepted.value_or(std::nullopt);
   if (!outcome) return OkStatus();
   proto::Plan plan;
   plan.set_id(result.lease());
   plan.set_model(ModelFingerprint(program_));
-  plan.set_device_class(device_class());
+  plan.set_device_class(progress_.device_class());
   plan.set_threads(setting_.threads);
   plan.set_created(now);
   *plan.mutable_default_seconds() = outcome->default_times.seconds();
   *plan.mutable_tuned_seconds() = outcome->winner_times.seconds();
-  for (int task = 0; task < std::ssize(tasks_); ++task) {
-    if (tuner_.holder(task).seconds == 0) continue;  // Never measured, so not tuned.
+  for (size_t index = 0; index < tasks_.size(); ++index) {
+    if (demands_[index].task->holder().seconds == 0) continue;  // Never measured, so not tuned.
     proto::Plan::Choice* choice = plan.add_choices();
-    choice->set_task(tasks_[task].key.id());
-    choice->set_schedule(ToString(outcome->winner[task]));
+    choice->set_task(tasks_[index].key.id());
+    choice->set_schedule(outcome->winner[index]);
   }
   HONE_RETURN_IF_ERROR(log_.AddPlan(plan));
   progress_.set_default_ms(1e3 * Median(plan.default_seconds()));
   progress_.set_tuned_ms(progress_.default_ms() /
                          JudgeDuel(plan.default_seconds(), plan.tuned_seconds()).speedup);
-  End(proto::Progress::FINISHED, now);
+  End(proto::Progress::FINISHED);
   return OkStatus();
 }
 
-void Job::Accept(const proto::LeaseResult& result, double now) {
-  const auto lease = outstanding_.extract(result.lease());
-  if (!lease || ended()) return;
-  if (!result.error().empty()) {
-    FailIf(Failure("{}", result.error()), now);
-  } else {
-    FailIf(closing_ ? AcceptModels(result, now) : AcceptBatch(lease.mapped(), result, now), now);
+StatusOr<std::optional<double>> Job::Accept(const proto::LeaseResult& result,
+                                            const proto::WorkerInfo& worker, double now) {
+  const Outstanding lease = outstanding_.at(result.lease());
+  HONE_RETURN_IF_ERROR(lease.batch ? AcceptBatch(lease, result, worker.host(), now)
+                                   : AcceptModels(result, now));
+  outstanding_.erase(result.lease());
+  budget_.EndLease(lease.planned_trials, now);
+  if (!lease.batch || !WasTimed(result.holder()) || result.throttled()) return std::nullopt;
+  return demands_[lease.batch->demand].task->ComparePace(
+      worker.id(), Median(result.holder().seconds()) * lease.batch->challenge.holder.gain);
+}
+
+void Job::Return(const std::string& lease) {
+  Outstanding returned = std::move(outstanding_.extract(lease).mapped());
+  budget_.EndLease(returned.planned_trials, std::nullopt);
+  if (returned.batch)
+    demands_[returned.batch->demand].task->Return(std::move(returned.batch->challenge));
+}
+
+void Job::Lose(const std::string& lease, double now) {
+  const Outstanding lost = std::move(outstanding_.extract(lease).mapped());
+  budget_.EndLease(lost.planned_trials, std::nullopt);
+  if (!lost.batch) {
+    // The tasks' records stand without a plan, and a board may lack the memory for a whole model.
+    constexpr int kMostLostClosings = 3;
+    if (++lost_closings_ < kMostLostClosings) return;
+    progress_.set_note(
+        "workers kept vanishing while they ran the whole model, so there is no plan");
+    End(proto::Progress::FINISHED);
+    return;
   }
+  const std::optional<std::string> culprit =
+      demands_[lost.batch->demand].task->Lose(lost.batch->challenge);
+  if (!culprit) return;
+  proto::Batch batch = NewBatch(lease, *lost.batch, now);
+  proto::Measurement* trial = batch.add_trials();
+  trial->set_schedule(*culprit);
+  trial->set_outcome(proto::LOST_WORKERS);
+  trial->set_reason("workers vanished while they held it");
+  // If this is not stored, a later job finds it out again.
+  Commit(*lost.batch, batch, {}).IgnoreError();
 }
 
-void Job::FailIf(const Status& status, double now) {
-  if (status.ok()) return;
-  progress_.set_error(Message(status));
-  End(proto::Progress::FAILED, now);
-}
-
-void Job::End(proto::Progress::State state, double now) {
+void Job::End(proto::Progress::State state, const std::string& error) {
   if (ended()) return;
-  progress_.set_elapsed_seconds(budget_.Elapsed(now));
   progress_.set_state(state);
+  if (!error.empty()) progress_.set_error(error);
 }
 
 proto::Progress Job::Progress(double now) const {
   proto::Progress progress = progress_;
-  if (!ended()) progress.set_elapsed_seconds(budget_.Elapsed(now));
+  progress.set_elapsed_seconds(budget_.Elapsed(now));
   progress.set_trials(budget_.trials());
+  progress.set_workers(ended() ? 0 : static_cast<int>(outstanding_.size()));
   if (progress.trials_per_second() == 0 && progress.elapsed_seconds() > 0) {
     progress.set_trials_per_second(budget_.trials() / progress.elapsed_seconds());
   }
-  progress.set_estimated_ms(1e3 * tuner_.EstimatedSeconds());
-  for (int index = 0; index < std::ssize(tasks_); ++index) {
+  progress.set_estimated_ms(1e3 * EstimatedSeconds(demands_));
+  for (size_t index = 0; index < tasks_.size(); ++index) {
     const Task& task = tasks_[index];
-    const Holder& holder = tuner_.holder(index);
+    const Holder& holder = demands_[index].task->holder();
     proto::Progress::Task* row = progress.add_tasks();
     row->set_id(task.key.id());
     row->set_spec(task.spec);
-    row->set_layers(static_cast<int>(task.steps.size()));
-    row->set_trials(tuner_.search(index).trials());
+    row->set_layers(demands_[index].layers);
+    row->set_trials(demands_[index].task->search().trials());
     if (holder.seconds == 0) continue;
-    row->set_schedule(ToString(holder.schedule));
+    row->set_schedule(holder.schedule);
     row->set_ms(1e3 * holder.seconds);
     row->set_gflops(Gflops(task.key.flops(), holder.seconds));
     row->set_gain(holder.gain);

@@ -15,7 +15,8 @@ std::pair<int, std::string> Differences(const proto::Task& recorded, const proto
     ways.push_back(std::move(way));
   };
   differs(recorded.threads() != wanted.threads(),
-          8 * std::min(kMaxThreads, std::abs(recorded.threads() - wanted.threads())),
+          8 * std::min(kMaxThreads, std::abs(std::clamp(recorded.threads(), -1, kMaxThreads + 1) -
+                                             wanted.threads())),
           fmt::format("--threads {}", recorded.threads()));
   differs(recorded.cold_weights() != wanted.cold_weights(), 4,
           recorded.cold_weights() ? "cold weights" : "hot weights");
@@ -34,12 +35,17 @@ StatusOr<Schedule> LegalSchedule(const std::string& text, const Task& task,
   return schedule;
 }
 
-StatusOr<Choice> ChooseRecord(Log& log, const Task& task, const Setting& setting) {
-  HONE_ASSIGN_OR_RETURN(std::vector<proto::Record> records, log.RecordsFor(task.key.identity()));
+Status CheckTaskCount(const std::vector<Task>& tasks) {
+  constexpr size_t kMaxTasks = 1000;
+  if (tasks.size() <= kMaxTasks) return OkStatus();
+  return BadInput("the model has {} different convs, and the limit is {}", tasks.size(), kMaxTasks);
+}
+
+Choice ChooseRecord(std::vector<proto::Record> records, const Task& task, const Setting& setting,
+                    const std::string& device_class) {
   std::string note =
       records.empty() ? "no record of this conv"
                       : fmt::format("tuned only for device class '{}'", records[0].device_class());
-  const std::string device_class = setting.target.key();
   std::erase_if(records,
                 [&](const proto::Record& each) { return each.device_class() != device_class; });
   std::ranges::stable_sort(records, std::less(), [&](const proto::Record& each) {
@@ -61,21 +67,27 @@ StatusOr<Choice> ChooseRecord(Log& log, const Task& task, const Setting& setting
 
 StatusOr<std::vector<Choice>> ChooseSchedules(Log& log, const std::string& model,
                                               const std::vector<Task>& tasks,
-                                              const Setting& setting) {
+                                              const Setting& setting,
+                                              const std::string& device_class) {
   HONE_ASSIGN_OR_RETURN(const std::optional<proto::Plan> plan,
-                        log.NewestPlan(model, setting.target.key(), setting.threads));
+                        log.NewestPlan(model, device_class, setting.threads));
   std::map<std::string, std::string> planned;
   if (plan) {
     for (const proto::Plan::Choice& each : plan->choices()) planned[each.task()] = each.schedule();
   }
   std::vector<Choice> choices;
   for (const Task& task : tasks) {
-    HONE_ASSIGN_OR_RETURN(Choice choice, ChooseRecord(log, task, setting));
+    HONE_ASSIGN_OR_RETURN(std::vector<proto::Record> records, log.RecordsFor(task.key.identity()));
+    Choice choice = ChooseRecord(std::move(records), task, setting, device_class);
     if (const auto text = planned.find(task.key.id()); text != planned.end()) {
       HONE_ASSIGN_OR_RETURN(const bool wrong,
-                            log.GaveWrongAnswer(task.key.id(), setting.target.key(), text->second));
+                            log.GaveWrongAnswer(task.key.id(), device_class, text->second));
       const StatusOr<Schedule> schedule = LegalSchedule(text->second, task, setting);
       if (schedule.ok() && !wrong) choice = {Choice::Source::kPlan, *schedule, choice.record};
+    }
+    if (choice.source != Choice::Source::kDefault && device_class != setting.target.key()) {
+      choice.source = Choice::Source::kNearest;
+      choice.note = fmt::format("borrowed from '{}'", device_class);
     }
     choices.push_back(std::move(choice));
   }

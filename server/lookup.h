@@ -26,13 +26,19 @@ struct Choice {
   std::string note = {};
 };
 
-// Never kPlan. Records of other device classes are not applied.
-StatusOr<Choice> ChooseRecord(Log& log, const Task& task, const Setting& setting);
+// Among the records of the task's identity, best first, and only those of `device_class`. That is
+// the setting's own unless the user borrows another's. Never kPlan.
+Choice ChooseRecord(std::vector<proto::Record> records, const Task& task, const Setting& setting,
+                    const std::string& device_class);
 
 // One for each task: from the model's plan, else from records, else the default.
 StatusOr<std::vector<Choice>> ChooseSchedules(Log& log, const std::string& model,
                                               const std::vector<Task>& tasks,
-                                              const Setting& setting);
+                                              const Setting& setting,
+                                              const std::string& device_class);
+
+// Each task costs the server some milliseconds, so there is a limit.
+Status CheckTaskCount(const std::vector<Task>& tasks);
 
 // The schedule in `text`, if it is legal for the task.
 StatusOr<Schedule> LegalSchedule(const std::string& text, const Task& task, const Setting& setting);

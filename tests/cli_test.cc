@@ -99,6 +99,7 @@ TEST_F(CommandTest, BadInputExitsWith2AndWritesNothing) {
            {"run m.so", "not a module"},
            {"run cut.so", "truncated"},
            {"run t.so --inputs notes.txt -o m.so", "npz"},
+           {"run t.so -o t.so", "not an npz"},
            {"run t.so --check net.onnx", "--check"},
            {"run t.so --repeat 0", "--repeat"},
            {"fly", "'fly' is not a command"}}) {

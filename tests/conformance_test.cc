@@ -20,7 +20,7 @@ std::vector<Tensor> ReadTensors(const Path& folder, const std::string& prefix) {
     if (!fs::exists(path)) return tensors;
     onnx::TensorProto proto;
     EXPECT_TRUE(proto.ParseFromString(Must(ReadFile(path))));
-    tensors.push_back(Must(TakeTensor(proto, folder)));
+    tensors.push_back(Must(TakeTensor(proto, path)));
   }
 }
 

@@ -89,6 +89,14 @@ TEST_F(ImportTest, ExternalDataGivesTheSameResult) {
               Interpret(inside, inputs));
 }
 
+TEST_F(ImportTest, ExternalDataIsFoundInADownloadCache) {
+  WithExternalData("m.data");
+  std::filesystem::create_directory(In("snapshot"));
+  for (const char* name : {"m.onnx", "m.data"})
+    std::filesystem::create_symlink(In("model") / name, In("snapshot") / name);
+  EXPECT_EQ(ImportOnnx(In("snapshot/m.onnx")).status(), OkStatus());
+}
+
 TEST_F(ImportTest, ExternalDataOutsideTheFolderIsRefused) {
   EXPECT_THAT(Refusal(ImportOnnx(WithExternalData("../other.data")).status()),
               HasSubstr("outside the model's folder"));

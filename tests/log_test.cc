@@ -4,14 +4,14 @@
 namespace hone {
 namespace {
 
-Selection OneRecord(const std::string& id, const std::string& task, double gain) {
-  Selection selection = {{{}}, {{}}, {}};
-  selection.device_classes[0].set_key("chip'); DROP TABLE records; --");
-  proto::Record& record = selection.records[0];
+proto::Selection OneRecord(const std::string& id, const std::string& task, double gain) {
+  proto::Selection selection;
+  selection.add_device_classes()->set_key("chip'); DROP TABLE records; --");
+  proto::Record& record = *selection.add_records();
   record.set_id(id);
   record.mutable_task()->set_id(task);
   record.mutable_task()->set_identity("conv " + task);
-  record.set_device_class(selection.device_classes[0].key());
+  record.set_device_class(selection.device_classes(0).key());
   record.set_schedule("direct:rows=" + id);
   record.set_gain(gain);
   return selection;
@@ -20,11 +20,11 @@ Selection OneRecord(const std::string& id, const std::string& task, double gain)
 using LogTest = WithFolder;
 
 TEST_F(LogTest, KeepsRawTimesAndFailuresAcrossOpens) {
-  const Selection selection = OneRecord("1", "t", 1);
+  const proto::Selection selection = OneRecord("1", "t", 1);
   proto::Batch batch;
   batch.set_id("b");
   batch.set_task("t");
-  batch.set_device_class(selection.device_classes[0].key());
+  batch.set_device_class(selection.device_classes(0).key());
   proto::Measurement* timed = batch.add_trials();
   timed->set_outcome(proto::OK);
   timed->add_seconds(1.25e-4);
@@ -43,16 +43,17 @@ TEST_F(LogTest, KeepsRawTimesAndFailuresAcrossOpens) {
   for (const int index : {0, 1})
     EXPECT_EQ(stored[0].trials(index).DebugString(), batch.trials(index).DebugString());
   std::string mode;
-  ASSERT_OK(Must(Database::Open(In("x.db"), false)).Run("PRAGMA journal_mode", {}, [&](Row row) {
-    mode = row.Text();
-  }));
+  ASSERT_OK(Must(Database::Open(In("x.db"), Database::Mode::kExisting))
+                .Run("PRAGMA journal_mode", {}, [&](Row row) { mode = row.Text(); }));
   EXPECT_EQ(mode, "wal");
 }
 
 TEST_F(LogTest, OtherFilesAreRefusedAndUntouched) {
-  ASSERT_OK(Must(Database::Open(In("other.db"), true)).Script("CREATE TABLE notes (text)"));
+  ASSERT_OK(Must(Database::Open(In("other.db"), Database::Mode::kCreate))
+                .Script("CREATE TABLE notes (text)"));
   Must(Log::Open(In("newer.db"), true));
-  ASSERT_OK(Must(Database::Open(In("newer.db"), false)).Script("PRAGMA user_version = 99"));
+  ASSERT_OK(Must(Database::Open(In("newer.db"), Database::Mode::kExisting))
+                .Script("PRAGMA user_version = 99"));
   Write("text.db", std::string(2000, 'x'));
   for (const auto& [name, cause] :
        std::map<std::string, std::string>{{"other.db", "not a hone tuning log"},
@@ -65,9 +66,9 @@ TEST_F(LogTest, OtherFilesAreRefusedAndUntouched) {
 }
 
 TEST_F(LogTest, ExportsMergeToTheSameBytesInAnyOrder) {
-  const std::vector<Selection> parts = {OneRecord("1", "t", 1.2), OneRecord("2", "t", 1.1),
-                                        OneRecord("3", "u", 1)};
-  for (const Selection& part : parts) ASSERT_OK(MergeIntoExport(In("a.json"), part));
+  const std::vector<proto::Selection> parts = {OneRecord("1", "t", 1.2), OneRecord("2", "t", 1.1),
+                                               OneRecord("3", "u", 1)};
+  for (const proto::Selection& part : parts) ASSERT_OK(MergeIntoExport(In("a.json"), part));
   for (const size_t index : {2, 1, 0, 1}) ASSERT_OK(MergeIntoExport(In("b.json"), parts[index]));
   EXPECT_EQ(Must(ReadFile(In("a.json"))), Must(ReadFile(In("b.json"))));
   Log log = Must(OpenRecords(In("a.json")));
@@ -80,7 +81,7 @@ TEST_F(LogTest, AnExportThatWindowsSavedReadsTheSame) {
   std::string saved = "\xEF\xBB\xBF";
   for (const char c : Must(ReadFile(In("a.json"))))
     saved += c == '\n' ? "\r\n\r\n" : std::string(1, c);
-  EXPECT_EQ(Must(ReadExport(Write("b.json", saved))).records.at(0).gain(), 1.2);
+  EXPECT_EQ(Must(ReadExport(Write("b.json", saved))).records().at(0).gain(), 1.2);
 }
 
 TEST_F(LogTest, AnExportThatCannotBeReadWholeIsNeverRewritten) {
@@ -89,7 +90,7 @@ TEST_F(LogTest, AnExportThatCannotBeReadWholeIsNeverRewritten) {
                                           {"\n{\"format\":1,\"rec", "line 2"},
                                           {R"({"format":2,"novel":1})", "upgrade hone"},
                                           {R"({"format":1,"plan":{"id":"p","device_class":"x"}})",
-                                           "no line defines device class 'x'"}}) {
+                                           "nothing defines device class 'x'"}}) {
     EXPECT_THAT(Refusal(MergeIntoExport(Write("x.json", text), OneRecord("1", "t", 1))),
                 HasSubstr(cause));
     EXPECT_EQ(Must(ReadFile(In("x.json"))), text);

@@ -95,12 +95,12 @@ TEST(PoolTest, HelpersGoToSleepAndWakeAgain) {
 
 TEST(PoolTest, LeavesTheCallersAffinityAndFloatModeAlone) {
   const cpu_set_t before = OwnMask();
-  const unsigned mode = __builtin_ia32_stmxcsr();
+  const unsigned long mode = hone_float_mode();
   EXPECT_TRUE(Tally(2).Run(1));
   const cpu_set_t after = OwnMask();
   EXPECT_TRUE(CPU_EQUAL(&before, &after));
   constexpr unsigned kStickyFlags = 0x3f;
-  EXPECT_EQ(__builtin_ia32_stmxcsr() & ~kStickyFlags, mode & ~kStickyFlags);
+  EXPECT_EQ(hone_float_mode() & ~kStickyFlags, mode & ~kStickyFlags);
 }
 
 TEST(PoolTest, FollowsTheAffinityMask) {

@@ -167,11 +167,17 @@ class TemplateTest : public testing::TestWithParam<Case> {};
 
 TEST_P(TemplateTest, MatchesTheReference) {
   const auto [isa, family] = GetParam();
-  Setting setting = SettingFor(isa);
-  if (!HostSupports(*setting.target.isa)) GTEST_SKIP() << "this CPU lacks " << isa;
-  Equipment equipment = Must(Equipment::Create("", nullptr));
+  const InstructionSet& set = *FindInstructionSet(isa);
+  const bool emulated = !isa.starts_with("x86");
+  if (!emulated && !HostSupports(set)) GTEST_SKIP() << "this CPU lacks " << isa;
+  const std::string launcher =
+      fmt::format("qemu-{} -L /usr/{} -cpu {}", set.abi->architecture, set.abi->name,
+                  isa == "armv7" ? "cortex-a9" : "cortex-a53");
+  Equipment equipment =
+      Must(Equipment::Create({.target = isa, .launcher = emulated ? launcher : ""}));
+  Setting setting = {equipment.device.target};
   WorkloadMaker maker(TestSeed() * 100 + family.size() + isa.back(), setting.target.lanes());
-  for (int round = 0; round < (isa == "x86-64" ? 4 : 14); ++round) {
+  for (int round = 0; round < (isa == "x86-64" ? 4 : (emulated ? 8 : 14)); ++round) {
     const Workload workload = maker.Make(family);
     ASSERT_OK(CheckWorkload(workload));
     setting.threads = static_cast<int>(maker.dice().Between(1, 3));
@@ -198,7 +204,8 @@ TEST_P(TemplateTest, MatchesTheReference) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Random, TemplateTest,
-                         testing::Combine(testing::Values("x86-64-v4", "x86-64-v3", "x86-64"),
+                         testing::Combine(testing::Values("x86-64-v4", "x86-64-v3", "x86-64",
+                                                          "aarch64", "armv7"),
                                           testing::Values("direct", "pointwise", "winograd",
                                                           "depthwise", "pool", "elementwise")));
 

@@ -18,7 +18,7 @@ class WorkerTest : public WithFolder {
  protected:
   proto::LeaseResult RunWith(const std::string& script) {
     const Path compiler = Script("cc", script + "\nexec cc \"$@\"");
-    Equipment equipment = Must(Equipment::Create(compiler, nullptr));
+    Equipment equipment = Must(Equipment::Create({.compiler = compiler}));
     equipment.patience_seconds = 1;
     const Setting setting = SettingFor("native");
     const Program program =
@@ -32,7 +32,8 @@ class WorkerTest : public WithFolder {
     work->add_candidates(kVictim);
     work->add_candidates(kBystander);
     work->add_candidates("direct:rows=32,vectors=16");
-    return Worker(std::move(equipment), setting.target).Execute(lease);
+    work->add_candidates("direct\"); system(\"touch owned\"); //:rows=1");
+    return Worker(std::move(equipment), "").Execute(lease);
   }
 
   // Runs `statement` in the victim's inner loop, and returns its trial.
@@ -51,13 +52,14 @@ class WorkerTest : public WithFolder {
 
 TEST_F(WorkerTest, ChecksAndTimesEachCandidate) {
   const proto::LeaseResult result = RunWith("");
-  ASSERT_EQ(result.trials_size(), 3) << result.error();
+  ASSERT_EQ(result.trials_size(), 4) << result.error();
   for (const proto::Measurement& each : {result.holder(), result.trials(0), result.trials(1)}) {
     EXPECT_EQ(each.outcome(), proto::OK) << each.reason();
     EXPECT_GE(each.seconds_size(), 2);
     EXPECT_GT(each.gflops(), 0);
   }
   EXPECT_EQ(result.trials(2).outcome(), proto::ILLEGAL);
+  EXPECT_EQ(result.trials(3).outcome(), proto::ILLEGAL);
   EXPECT_THAT(result.provenance().flags(), HasSubstr("-ffp-contract=off"));
 }
 

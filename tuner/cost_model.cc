@@ -36,6 +36,7 @@ std::shared_ptr<void> MakeMatrix(std::span<const Features> rows) {
 
 void CostModel::Train(std::span<const Sample> samples) {
   if (samples.empty()) return;
+  ++version_;
   std::vector<Features> rows;
   std::vector<float> labels;
   std::vector<float> weights;

@@ -21,9 +21,12 @@ class CostModel {
   void Train(std::span<const Sample> samples);
   // Zeros until it has been trained.
   std::vector<float> Predict(std::span<const Features> rows) const;
+  // Changes whenever predictions do.
+  int version() const { return version_; }
 
  private:
   std::shared_ptr<void> booster_;
+  int version_ = 0;
 };
 
 }  // namespace hone

@@ -5,6 +5,16 @@
 
 namespace hone {
 
+// A knob's column is positive if it is set, and only an algorithm's is negative.
+int Distance(const Features& a, const Features& b) {
+  constexpr int kUnrelated = 4;
+  int distance = 0;
+  for (size_t column = kFirstKnobColumn; column < kFeatureCount; ++column) {
+    if (a[column] != b[column]) distance += a[column] < 0 || b[column] < 0 ? kUnrelated : 1;
+  }
+  return distance;
+}
+
 Features FeatureExtractor::Extract(const Workload& workload, const Setting& setting,
                                    const Candidate& candidate, double lowest_cost) {
   const Conv& conv = *workload.conv();
@@ -31,6 +41,7 @@ Features FeatureExtractor::Extract(const Workload& workload, const Setting& sett
       real(setting.threads),
       real(setting.cold_weights),
   };
+  static_assert(fixed.size() == kFirstKnobColumn);
   Features features{};
   std::ranges::transform(fixed, features.begin(),
                          [](double value) { return static_cast<float>(value); });
@@ -39,8 +50,8 @@ Features FeatureExtractor::Extract(const Workload& workload, const Setting& sett
         knob_columns_.emplace(name, fixed.size() + knob_columns_.size()).first->second;
     if (column < kFeatureCount) features[column] = static_cast<float>(value);
   };
-  set(candidate.schedule.algorithm, 1);
-  for (const auto& [name, value] : candidate.schedule.knobs) set(name, value);
+  set(candidate.schedule.algorithm, -1);
+  for (const auto& [name, value] : candidate.schedule.knobs) set(name, value + 1);
   return features;
 }
 

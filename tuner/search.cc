@@ -3,185 +3,181 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
-#include <numeric>
 
 namespace hone {
 namespace {
 
 // The analytic cost is rough, but not so rough that the best lies beyond these.
-constexpr size_t kMostCandidates = 3000;
+constexpr size_t kMostCandidates = 1500;
 constexpr double kWorstCostRatio = 2.5;
 
-// In how many knobs two schedules differ.
-int Distance(const Schedule& a, const Schedule& b) {
-  constexpr int kUnrelated = 8;
-  if (a.algorithm != b.algorithm) return kUnrelated;
-  int distance = 0;
-  for (const auto& [name, value] : a.knobs) {
-    const auto other = b.knobs.find(name);
-    distance += other == b.knobs.end() || other->second != value ? 1 : 0;
-  }
-  for (const auto& [name, value] : b.knobs) distance += a.knobs.contains(name) ? 0 : 1;
-  return distance;
-}
+// The log of the speed that the analytic cost expects.
+double Prior(const Features& features) { return -std::log(features[kCostRatioColumn]); }
 
 // Picks by score, lowering that of each schedule that is like one already picked.
 class Picker {
  public:
-  Picker(std::vector<const Schedule*> schedules, std::vector<double> scores, double penalty)
-      : schedules_(std::move(schedules)),
-        scores_(std::move(scores)),
-        penalty_(penalty),
-        taken_(scores_.size()) {}
+  explicit Picker(double penalty) : penalty_(penalty) {}
 
-  void Avoid(const Schedule& schedule) {
-    for (size_t index = 0; index < scores_.size(); ++index) {
-      const int distance = Distance(*schedules_[index], schedule);
-      scores_[index] -= std::ldexp(penalty_, 1 - distance);
-      if (distance == 0) taken_[index] = true;
+  void Offer(const std::string& schedule, const Features& features, double score) {
+    offers_.push_back({&schedule, &features, score});
+  }
+
+  void Avoid(const Features& features) {
+    for (Offered& offer : offers_) {
+      const int distance = Distance(*offer.features, features);
+      offer.score -= penalty_ * 2 / (1 << std::min(distance, 16));
+      if (distance == 0) offer.schedule = nullptr;
     }
   }
 
   // Appends the best that passes `wanted`, if there is one.
-  void Pick(std::vector<Schedule>& picked,
-            const std::function<bool(const Schedule&)>& wanted = nullptr) {
-    std::optional<size_t> best;
-    for (size_t index = 0; index < scores_.size(); ++index) {
-      if (taken_[index] || (best && scores_[index] <= scores_[*best])) continue;
-      if (!wanted || wanted(*schedules_[index])) best = index;
+  void Pick(std::vector<std::string>& picked,
+            const std::function<bool(const Features&)>& wanted = nullptr) {
+    const Offered* best = nullptr;
+    for (const Offered& offer : offers_) {
+      if (offer.schedule == nullptr || (best != nullptr && offer.score <= best->score)) continue;
+      if (!wanted || wanted(*offer.features)) best = &offer;
     }
-    if (best) Avoid(picked.emplace_back(*schedules_[*best]));
+    if (best == nullptr) return;
+    picked.push_back(*best->schedule);
+    Avoid(*best->features);
   }
 
  private:
-  std::vector<const Schedule*> schedules_;
-  std::vector<double> scores_;
+  struct Offered {
+    const std::string* schedule;  // Null once it is taken.
+    const Features* features;
+    double score;
+  };
+
   double penalty_;
-  std::vector<bool> taken_;
+  std::vector<Offered> offers_;
 };
 
 }  // namespace
 
-Search::Search(Workload workload, Setting setting, FeatureExtractor& extractor)
-    : workload_(std::move(workload)), setting_(std::move(setting)), extractor_(&extractor) {
-  default_.schedule = DefaultSchedule(workload_, setting_);
-  default_.cost = Estimate(workload_, setting_, default_.schedule).value();
+const std::string& Search::DefaultSchedule() {
+  if (default_.empty()) {
+    const Schedule schedule = hone::DefaultSchedule(workload_, setting_);
+    default_ = ToString(schedule);
+    default_cycles_ = Estimate(workload_, setting_, schedule).value().total();
+  }
+  return default_;
 }
 
-double Search::Prior(const Candidate& candidate) const {
-  return std::log(default_cycles() / candidate.cost.total());
+std::optional<Features> Search::FeaturesOf(const std::string& schedule) {
+  const StatusOr<Schedule> parsed = ParseSchedule(schedule);
+  const StatusOr<Cost> cost =
+      parsed.ok() ? Estimate(workload_, setting_, *parsed) : parsed.status();
+  if (!cost.ok()) return std::nullopt;
+  DefaultSchedule();
+  return extractor_->Extract(workload_, setting_, {*parsed, *cost}, default_cycles_);
 }
 
 void Search::LoadSpace() {
   loaded_ = true;
+  proposed_.insert(DefaultSchedule());
   std::vector<Candidate> space = Space(workload_, setting_);
   std::ranges::stable_sort(space, std::less(),
                            [](const Candidate& each) { return each.cost.total(); });
   // Each algorithm gets its own quota, so that a large space does not crowd out a small one.
   std::map<std::string, size_t> kept;
-  for (Candidate& candidate : space) {
-    if (candidate.cost.total() > kWorstCostRatio * default_cycles()) break;
-    if (++kept[candidate.schedule.algorithm] > kMostCandidates / kept.size()) continue;
-    if (candidate.schedule == default_.schedule || Tried(candidate.schedule)) continue;
-    untried_features_.push_back(
-        extractor_->Extract(workload_, setting_, candidate, default_cycles()));
-    untried_.push_back(std::move(candidate));
+  for (const Candidate& candidate : space) {
+    if (candidate.cost.total() > kWorstCostRatio * default_cycles_) break;
+    const size_t place = ++kept[candidate.schedule.algorithm];
+    if (place > kMostCandidates / kept.size()) continue;
+    candidates_.push_back({ToString(candidate.schedule),
+                           extractor_->Extract(workload_, setting_, candidate, default_cycles_)});
   }
+  candidates_.shrink_to_fit();
 }
 
-void Search::Suggest(const Schedule& schedule) {
-  if (schedule != default_.schedule && std::ranges::count(suggestions_, schedule) == 0 &&
-      Estimate(workload_, setting_, schedule).ok()) {
-    suggestions_.push_back(schedule);
-  }
+void Search::Rank(const CostModel& model) {
+  if (!loaded_) LoadSpace();
+  if (std::exchange(ranked_by_, model.version()) == model.version()) return;
+  std::erase_if(candidates_, [&](const Entry& entry) { return Taken(entry.schedule); });
+  std::vector<Features> rows(candidates_.size());
+  std::ranges::transform(candidates_, rows.begin(), &Entry::features);
+  const std::vector<float> residuals = model.Predict(rows);
+  for (size_t index = 0; index < rows.size(); ++index)
+    candidates_[index].score = Prior(rows[index]) + residuals[index];
+  std::ranges::stable_sort(candidates_, std::greater(), &Entry::score);
 }
 
-void Search::Observe(const Schedule& schedule, std::optional<double> speed) {
-  const StatusOr<Cost> cost = Estimate(workload_, setting_, schedule);
-  if (!cost.ok()) return;
-  const Candidate candidate = {schedule, *cost};
-  observed_[ToString(schedule)] = {
-      candidate, extractor_->Extract(workload_, setting_, candidate, default_cycles()), speed};
-  const auto found = std::ranges::find(untried_, schedule, &Candidate::schedule);
-  if (found == untried_.end()) return;
-  untried_features_.erase(untried_features_.begin() + (found - untried_.begin()));
-  untried_.erase(found);
+void Search::Observe(const std::string& schedule, std::optional<double> speed) {
+  if (const std::optional<Features> features = FeaturesOf(schedule))
+    observed_[schedule] = {*features, speed};
 }
 
-std::vector<Schedule> Search::Propose(const CostModel& model, const Schedule& holder, int count,
-                                      std::mt19937& random) {
-  constexpr size_t kShortlist = 400;
+std::vector<std::string> Search::Propose(const CostModel& model, const std::string& holder,
+                                         int count, std::mt19937& random) {
+  constexpr int kShortlist = 300;
   constexpr double kFirstBatchPenalty = 0.05;
   constexpr double kLaterPenalty = 0.015;
-  if (!loaded_) LoadSpace();
-  const std::vector<float> residuals = model.Predict(untried_features_);
-  const auto score = [&](size_t index) { return Prior(untried_[index]) + residuals[index]; };
-  std::vector<size_t> order(untried_.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, std::greater(), score);
-
-  const auto is_neighbour = [&](const Schedule& schedule) {
-    return Distance(schedule, holder) == 1;
+  Rank(model);
+  proposed_.insert(holder);
+  const Features centre = FeaturesOf(holder).value_or(Features());
+  const auto is_neighbour = [&](const Features& features) {
+    return Distance(features, centre) == 1;
   };
-  std::vector<const Schedule*> schedules;
-  std::vector<double> scores;
-  for (const size_t index : order) {
-    if (schedules.size() >= kShortlist && !is_neighbour(untried_[index].schedule)) continue;
-    schedules.push_back(&untried_[index].schedule);
-    scores.push_back(score(index));
-  }
   const bool first = trials() <= 1;
-  Picker picker(schedules, scores, first ? kFirstBatchPenalty : kLaterPenalty);
-  picker.Avoid(holder);
 
-  std::vector<Schedule> picked;
-  std::erase_if(suggestions_, [&](const Schedule& each) { return each == holder || Tried(each); });
-  for (const Schedule& suggestion : suggestions_) {
-    if (std::ssize(picked) < count) picker.Avoid(picked.emplace_back(suggestion));
+  std::vector<std::string> picked;
+  for (const std::string& suggestion : suggestions_) {
+    if (std::ssize(picked) < count && !Tried(suggestion) && FeaturesOf(suggestion) &&
+        proposed_.insert(suggestion).second) {
+      picked.push_back(suggestion);
+    }
   }
+  Picker picker(first ? kFirstBatchPenalty : kLaterPenalty);
+  int offered = 0;
+  for (const Entry& entry : candidates_) {
+    if ((offered >= kShortlist && !is_neighbour(entry.features)) || Taken(entry.schedule)) continue;
+    picker.Offer(entry.schedule, entry.features, entry.score);
+    ++offered;
+  }
+  picker.Avoid(centre);
   std::bernoulli_distribution lucky(0.01);
   while (std::ssize(picked) < count) {
     const size_t before = picked.size();
-    if (before % 6 == 5) picker.Pick(picked, [&](const Schedule&) { return lucky(random); });
+    if (before % 6 == 5) picker.Pick(picked, [&](const Features&) { return lucky(random); });
     if (before % 3 == 1 && !first) picker.Pick(picked, is_neighbour);
     if (picked.size() == before) picker.Pick(picked);
     if (picked.size() == before) break;
   }
+  proposed_.insert(picked.begin(), picked.end());
   return picked;
 }
 
-void Search::AppendSamples(std::vector<Sample>& samples) const {
+std::vector<Sample> Search::Samples() const {
   double best = 0;
+  for (const auto& [text, each] : observed_) best = std::max(best, each.speed.value_or(0));
+  std::vector<Sample> samples;
   double offset = 0;
   double total_weight = 0;
-  for (const auto& [text, each] : observed_) best = std::max(best, each.speed.value_or(0));
-  const size_t first = samples.size();
   for (const auto& [text, each] : observed_) {
     if (!each.speed) continue;
-    const double residual = std::log(*each.speed) - Prior(each.candidate);
+    const double residual = std::log(*each.speed) - Prior(each.features);
     const double weight = std::max(0.05, std::pow(*each.speed / best, 3));
+    if (!std::isfinite(residual)) continue;
     samples.push_back({each.features, static_cast<float>(residual), static_cast<float>(weight)});
     offset += residual * weight;
     total_weight += weight;
   }
   // Only differences within a task mean anything.
-  for (size_t index = first; index < samples.size(); ++index) {
-    samples[index].label -= static_cast<float>(offset / total_weight);
-  }
+  for (Sample& sample : samples) sample.label -= static_cast<float>(offset / total_weight);
+  return samples;
 }
 
-std::vector<Schedule> Search::RunnersUp(const Schedule& holder, int count) const {
+std::vector<std::string> Search::RunnersUp(const std::string& holder, int count) {
   constexpr double kPenalty = 0.06;
-  std::vector<const Schedule*> schedules;
-  std::vector<double> scores;
+  Picker picker(kPenalty);
   for (const auto& [text, each] : observed_) {
-    if (!each.speed) continue;
-    schedules.push_back(&each.candidate.schedule);
-    scores.push_back(std::log(*each.speed));
+    if (each.speed) picker.Offer(text, each.features, std::log(*each.speed));
   }
-  Picker picker(schedules, scores, kPenalty);
-  picker.Avoid(holder);
-  std::vector<Schedule> picked;
+  picker.Avoid(FeaturesOf(holder).value_or(Features()));
+  std::vector<std::string> picked;
   for (int round = 0; round < count; ++round) picker.Pick(picked);
   return picked;
 }

@@ -1,9 +1,10 @@
-// The search within one task. It proposes and observes, and does nothing else.
+// The search within one task. It proposes and observes, and does nothing else. Schedules are text.
 #pragma once
 
 #include <map>
 #include <optional>
 #include <random>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -13,50 +14,61 @@ namespace hone {
 
 class Search {
  public:
-  // `extractor` must outlive the search.
-  Search(Workload workload, Setting setting, FeatureExtractor& extractor);
+  // Does no work until it is first asked for something. `extractor` must outlive it.
+  Search(Workload workload, Setting setting, FeatureExtractor& extractor)
+      : workload_(std::move(workload)), setting_(std::move(setting)), extractor_(&extractor) {}
 
-  const Schedule& default_schedule() const { return default_.schedule; }
-  double default_cycles() const { return default_.cost.total(); }
+  const std::string& DefaultSchedule();
   int trials() const { return static_cast<int>(observed_.size()); }
-  bool Tried(const Schedule& schedule) const { return observed_.contains(ToString(schedule)); }
+  bool Tried(const std::string& schedule) const { return observed_.contains(schedule); }
 
   // A schedule to try before any other, such as the best of a similar task.
-  void Suggest(const Schedule& schedule);
+  void Suggest(const std::string& schedule) { suggestions_.push_back(schedule); }
   // `speed` is over the default's. A failed trial has none.
-  void Observe(const Schedule& schedule, std::optional<double> speed);
+  void Observe(const std::string& schedule, std::optional<double> speed);
 
-  // Up to `count` untried schedules: suggestions, the model's favourites, neighbours of `holder`
-  // and a few by chance. Empty once the space is used up.
-  std::vector<Schedule> Propose(const CostModel& model, const Schedule& holder, int count,
-                                std::mt19937& random);
+  // Up to `count` schedules that have never been tried or proposed: suggestions, the model's
+  // favourites, neighbours of `holder` and a few by chance. Empty once the space is used up.
+  std::vector<std::string> Propose(const CostModel& model, const std::string& holder, int count,
+                                   std::mt19937& random);
 
   // The model learns how far each trial was from its analytic cost, most of all for fast ones.
-  void AppendSamples(std::vector<Sample>& samples) const;
+  std::vector<Sample> Samples() const;
 
   // Up to `count` of the fastest trials, chosen to differ from each other and from `holder`.
-  std::vector<Schedule> RunnersUp(const Schedule& holder, int count) const;
+  std::vector<std::string> RunnersUp(const std::string& holder, int count);
 
  private:
   struct Observation {
-    Candidate candidate;
     Features features;
     std::optional<double> speed;
   };
 
-  // The log of the speed that the analytic cost expects.
-  double Prior(const Candidate& candidate) const;
+  // Nothing if the schedule is illegal.
+  std::optional<Features> FeaturesOf(const std::string& schedule);
   void LoadSpace();
+  // Sorts the candidates by what `model` expects of them, and drops those that are taken.
+  void Rank(const CostModel& model);
+  bool Taken(const std::string& schedule) const {
+    return Tried(schedule) || proposed_.contains(schedule);
+  }
+
+  struct Entry {
+    std::string schedule;
+    Features features;
+    double score = 0;
+  };
 
   Workload workload_;
   Setting setting_;
   FeatureExtractor* extractor_;
-  Candidate default_;
-  // Untried candidates, with their features. Filled on first use.
+  std::string default_;
+  double default_cycles_ = 0;
   bool loaded_ = false;
-  std::vector<Candidate> untried_;
-  std::vector<Features> untried_features_;
-  std::vector<Schedule> suggestions_;
+  int ranked_by_ = -1;
+  std::vector<Entry> candidates_;
+  std::vector<std::string> suggestions_;
+  std::set<std::string> proposed_;
   std::map<std::string, Observation> observed_;
 };
 

@@ -1,113 +1,107 @@
 #include "tuner/tuner.h"
 
 #include <algorithm>
-#include <cmath>
 
 namespace hone {
 namespace {
 
-// A task is done after this many batches in a row that gained less than kProgress.
-constexpr int kPatience = 8;
-constexpr double kProgress = 1.01;
+constexpr size_t kMostSamples = 4000;
+
+// Each demand's seconds, over all its layers.
+std::vector<double> SecondsOf(const std::vector<Demand>& demands) {
+  constexpr double kTypicalSecondsPerSize = 1e-11;
+  double timed_seconds = 0;
+  double timed_size = 0;
+  for (const Demand& demand : demands) {
+    timed_seconds += demand.task->holder().seconds;
+    timed_size += demand.task->holder().seconds > 0 ? demand.size : 0;
+  }
+  const double rate = timed_size > 0 ? timed_seconds / timed_size : kTypicalSecondsPerSize;
+  std::vector<double> seconds;
+  seconds.reserve(demands.size());
+  for (const Demand& demand : demands) {
+    const double timed = demand.task->holder().seconds;
+    seconds.push_back(demand.layers * (timed > 0 ? timed : demand.size * rate));
+  }
+  return seconds;
+}
 
 }  // namespace
 
-int Tuner::AddTask(const Workload& workload, const Setting& setting, int layers) {
-  Search search(workload, setting, extractor_);
-  Holder holder = {search.default_schedule()};
-  tasks_.push_back({std::move(search), layers, std::move(holder)});
-  return static_cast<int>(tasks_.size()) - 1;
+double EstimatedSeconds(const std::vector<Demand>& demands) {
+  double total = 0;
+  for (const double seconds : SecondsOf(demands)) total += seconds;
+  return total;
 }
 
-double Tuner::SecondsPerCycle() const {
-  constexpr double kTypicalSeconds = 1 / 3e9;
-  double seconds = 0;
-  double cycles = 0;
-  for (const State& task : tasks_) {
-    if (task.holder.seconds == 0) continue;
-    seconds += task.holder.seconds * task.holder.gain;
-    cycles += task.search.default_cycles();
-  }
-  return cycles > 0 ? seconds / cycles : kTypicalSeconds;
+std::shared_ptr<TaskState> Tuner::Find(const std::string& id) {
+  const auto found = tasks_.find(id);
+  return found == tasks_.end() ? nullptr : found->second;
 }
 
-double Tuner::Seconds(const State& task, double seconds_per_cycle) {
-  return task.layers * (task.holder.seconds > 0 ? task.holder.seconds
-                                                : task.search.default_cycles() * seconds_per_cycle);
+std::shared_ptr<TaskState> Tuner::Add(const std::string& id, const Workload& workload,
+                                      const Setting& setting) {
+  std::erase_if(memories_, [&](const auto& memory) { return memory.first == id; });
+  return tasks_[id] = std::make_shared<TaskState>(Search(workload, setting, extractor_));
 }
 
-double Tuner::ExpectedCut(const State& task, double seconds_per_cycle) {
-  if (task.layers == 0 || task.busy || task.exhausted || task.fruitless_batches >= kPatience)
-    return 0;
-  // Every task gets one batch before any gets a second.
-  constexpr double kFirstBatchBonus = 1e6;
-  if (task.holder.seconds == 0 && task.fruitless_batches == 0) {
-    return kFirstBatchBonus * Seconds(task, seconds_per_cycle);
-  }
-  // Gains shrink as trials add up. A default that was far off suggests that more is to be found.
-  const double headroom = std::min(task.holder.gain - 1, 0.3) + 0.1;
-  return Seconds(task, seconds_per_cycle) * headroom * std::pow(0.7, task.fruitless_batches) /
-         (task.search.trials() + 10);
+void Tuner::Sweep() {
+  std::erase_if(tasks_, [&](const auto& entry) {
+    if (entry.second.use_count() > 1) return false;
+    if (entry.second->search().trials() > 0)
+      memories_.emplace_front(entry.first, entry.second->search().Samples());
+    return true;
+  });
+  size_t samples = 0;
+  std::erase_if(memories_, [&](const auto& memory) {
+    return std::exchange(samples, samples + memory.second.size() + 1) > kMostSamples;
+  });
 }
 
 void Tuner::RetrainIfDue() {
-  constexpr int kLeastSamples = 20;
-  constexpr size_t kMostSamples = 4000;
-  int trials = 0;
-  for (const State& task : tasks_) trials += task.search.trials();
-  // Training takes time from trials, so it waits for enough new ones to matter.
-  if (trials < kLeastSamples || trials < trained_on_ + std::clamp(trained_on_ / 16, 8, 100)) return;
+  constexpr size_t kLeastSamples = 20;
+  if (proposed_ < retrain_at_) return;
   std::vector<Sample> samples;
-  for (const State& task : tasks_) {
-    if (task.layers > 0 || samples.size() < kMostSamples) task.search.AppendSamples(samples);
+  int64_t in_flight = 0;
+  for (const auto& [id, task] : tasks_) {
+    std::ranges::copy(task->search().Samples(), std::back_inserter(samples));
+    in_flight += task->in_flight();
   }
+  for (const auto& [id, memory] : memories_) {
+    if (samples.size() < kMostSamples) std::ranges::copy(memory, std::back_inserter(samples));
+  }
+  // Training takes time from trials, so it waits for enough new ones to matter. With many workers,
+  // that is about one batch from each.
+  retrain_at_ = proposed_ + std::clamp<int64_t>(std::ssize(samples) / 16, 8, 100) + 12 * in_flight;
+  if (samples.size() < kLeastSamples) return;
   if (samples.size() > kMostSamples) {
-    std::ranges::shuffle(samples, random_);
-    samples.resize(kMostSamples);
+    std::vector<Sample> some;
+    std::ranges::sample(samples, std::back_inserter(some), kMostSamples, random_);
+    samples = std::move(some);
   }
   model_.Train(samples);
-  trained_on_ = trials;
 }
 
-std::optional<Tuner::Proposal> Tuner::Propose(int trials) {
-  RetrainIfDue();
-  const double seconds_per_cycle = SecondsPerCycle();
-  const auto cut = [&](const State& task) { return ExpectedCut(task, seconds_per_cycle); };
+std::optional<Tuner::Proposal> Tuner::Propose(const std::vector<Demand>& demands, int trials) {
+  // Every task gets one batch before any gets a second.
+  constexpr double kFirstBatchBonus = 1e9;
+  const std::vector<double> seconds = SecondsOf(demands);
   while (true) {
-    const auto best = std::ranges::max_element(tasks_, std::less(), cut);
-    if (best == tasks_.end() || cut(*best) <= 0) return std::nullopt;
-    const bool holder_is_new = !best->search.Tried(best->holder.schedule);
-    Proposal proposal = {static_cast<int>(best - tasks_.begin()),
-                         best->search.Propose(model_, best->holder.schedule,
-                                              trials - (holder_is_new ? 1 : 0), random_)};
-    if (proposal.candidates.empty() && !holder_is_new && best->holder.seconds > 0) {
-      best->exhausted = true;
-      continue;
+    size_t best = 0;
+    double best_cut = 0;
+    for (size_t index = 0; index < demands.size(); ++index) {
+      const TaskState& task = *demands[index].task;
+      const double cut =
+          seconds[index] * task.Promise() * (task.unvisited() ? kFirstBatchBonus : 1);
+      if (cut > best_cut) std::tie(best, best_cut) = std::pair(index, cut);
     }
-    best->busy = true;
-    best->gain_before_batch = best->holder.gain;
-    return proposal;
+    if (best_cut == 0) return std::nullopt;
+    RetrainIfDue();
+    if (std::optional<Challenge> challenge = demands[best].task->Begin(model_, trials, random_)) {
+      proposed_ += trials;
+      return Proposal{best, *std::move(challenge)};
+    }
   }
-}
-
-void Tuner::Finish(int task) {
-  State& state = tasks_[task];
-  state.busy = false;
-  const bool improved = state.holder.gain >= state.gain_before_batch * kProgress;
-  state.fruitless_batches = improved ? 0 : state.fruitless_batches + 1;
-}
-
-int Tuner::untimed_tasks() const {
-  return static_cast<int>(std::ranges::count_if(tasks_, [](const State& task) {
-    return task.layers > 0 && task.holder.seconds == 0 && !task.exhausted;
-  }));
-}
-
-double Tuner::EstimatedSeconds() const {
-  const double seconds_per_cycle = SecondsPerCycle();
-  double total = 0;
-  for (const State& task : tasks_) total += Seconds(task, seconds_per_cycle);
-  return total;
 }
 
 }  // namespace hone

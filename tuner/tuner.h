@@ -1,70 +1,59 @@
-// The searches of a job's tasks, the model that they share, and the choice of which goes next.
+// The tasks of one device class, the model that they share, and the choice of which goes next.
 #pragma once
 
 #include <deque>
+#include <map>
+#include <memory>
 #include <optional>
 #include <random>
+#include <string>
 #include <vector>
 
-#include "tuner/search.h"
+#include "tuner/task_state.h"
 
 namespace hone {
 
-// A task's best schedule so far.
-struct Holder {
-  Schedule schedule;
-  double gain = 1;     // Over the default.
-  double seconds = 0;  // 0 until it has been timed.
+// A job's stake in a task.
+struct Demand {
+  std::shared_ptr<TaskState> task;
+  int layers;
+  // Any measure of one layer's work, for as long as it has not been timed.
+  double size;
 };
+
+// The sum over all layers. Those not yet timed are taken to be as quick for their size as the rest.
+double EstimatedSeconds(const std::vector<Demand>& demands);
 
 class Tuner {
  public:
   struct Proposal {
-    int task;
-    std::vector<Schedule> candidates;
+    size_t demand;
+    Challenge challenge;
   };
 
   Tuner() = default;
   Tuner(const Tuner&) = delete;
   Tuner& operator=(const Tuner&) = delete;
 
-  // Tasks are numbered in order. One that serves no layers only teaches the model.
-  int AddTask(const Workload& workload, const Setting& setting, int layers);
-  Search& search(int task) { return tasks_[task].search; }
-  const Search& search(int task) const { return tasks_[task].search; }
-  const Holder& holder(int task) const { return tasks_[task].holder; }
-  void SetHolder(int task, Holder holder) { tasks_[task].holder = std::move(holder); }
+  // Null unless some job holds the task. When the last lets go, only its samples are kept.
+  std::shared_ptr<TaskState> Find(const std::string& id);
+  std::shared_ptr<TaskState> Add(const std::string& id, const Workload& workload,
+                                 const Setting& setting);
+  // Frees the tasks that no job holds.
+  void Sweep();
 
-  // A batch of `trials` for the idle task that promises the largest cut in the model's latency. If
-  // the default is untried, it is one of them without being listed. The task is busy until Finish.
-  std::optional<Proposal> Propose(int trials);
-  // After the batch's trials have been observed and its holder set.
-  void Finish(int task);
-
-  int untimed_tasks() const;
-  // The sum over all layers. Tasks not yet timed count by their analytic cost.
-  double EstimatedSeconds() const;
+  // A batch of `trials` for the task that promises the largest cut in this model's latency.
+  std::optional<Proposal> Propose(const std::vector<Demand>& demands, int trials);
 
  private:
-  struct State {
-    Search search;
-    int layers;
-    Holder holder;
-    double gain_before_batch = 1;
-    int fruitless_batches = 0;
-    bool busy = false;
-    bool exhausted = false;
-  };
-
-  double SecondsPerCycle() const;
-  static double Seconds(const State& task, double seconds_per_cycle);
-  static double ExpectedCut(const State& task, double seconds_per_cycle);
   void RetrainIfDue();
 
   FeatureExtractor extractor_;
-  std::deque<State> tasks_;
+  std::map<std::string, std::shared_ptr<TaskState>> tasks_;
+  std::deque<std::pair<std::string, std::vector<Sample>>> memories_;  // Newest first.
   CostModel model_;
-  int trained_on_ = 0;
+  int64_t proposed_ = 0;
+  int64_t retrain_at_ = 0;
   std::mt19937 random_{1};
 };
 

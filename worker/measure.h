@@ -1,10 +1,11 @@
 // Carrying out a lease. An error is about the machine or the lease, never about a candidate.
 #pragma once
 
+#include <functional>
 #include <list>
 #include <string>
 
-#include "proto/service.pb.h"
+#include "proto/lease.pb.h"
 #include "worker/checker.h"
 #include "worker/rig.h"
 
@@ -26,5 +27,11 @@ Status MeasureTrials(Equipment& equipment, CheckerCache& checkers, const Setting
 
 Status MeasureModels(Equipment& equipment, const Setting& setting, const proto::Lease::Models& work,
                      double stop_at, proto::LeaseResult& result);
+
+// Fills each of the buffers, which have their sizes, in turn.
+using DataSource = std::function<Status(std::vector<std::string>& buffers)>;
+
+Status RunModel(Equipment& equipment, const Setting& setting, const proto::Lease::Run& work,
+                const DataSource& fetch, proto::RunResult& result);
 
 }  // namespace hone

@@ -28,7 +28,7 @@ std::vector<std::string> SeededContents(const Program& program) {
   std::vector<std::string> contents(program.buffers.size());
   for (size_t index = 0; index < contents.size(); ++index) {
     const Buffer& buffer = program.buffers[index];
-    if (buffer.kind != Buffer::Kind::kInput && buffer.kind != Buffer::Kind::kConstant) continue;
+    if (!buffer.given()) continue;
     const Shape shape = {buffer.bytes / SizeOf(DType::kFloat32)};
     const float limit = limits[index];
     contents[index] = (limit > 0 ? Tensor::Random(shape, index, -limit, limit)
@@ -113,6 +113,44 @@ Status MeasureModels(Equipment& equipment, const Setting& setting, const proto::
     *model->mutable_total() = rig.result(variant);
     for (const std::vector<double>& times : step_times[variant])
       model->add_step_seconds(Median(times));
+  }
+  return OkStatus();
+}
+
+Status RunModel(Equipment& equipment, const Setting& setting, const proto::Lease::Run& work,
+                const DataSource& fetch, proto::RunResult& result) {
+  HONE_ASSIGN_OR_RETURN(const Program program, FromProto(work.program()));
+  HONE_ASSIGN_OR_RETURN(const Schedules schedules, ReadVariant(program, work.variant()));
+  std::vector<std::string> contents;
+  contents.reserve(program.buffers.size());
+  for (const Buffer& buffer : program.buffers)
+    contents.emplace_back(buffer.given() ? buffer.bytes : 0, '\0');
+  HONE_RETURN_IF_ERROR(fetch(contents));
+  Rig rig(equipment, program, setting, contents);
+  HONE_RETURN_IF_ERROR(rig.Build({schedules}));
+  HONE_ASSIGN_OR_RETURN(const std::vector<std::string> outputs, rig.Run(0));
+  result.mutable_outputs()->Assign(outputs.begin(), outputs.end());
+
+  const auto time = [&](int runs, bool profile) -> StatusOr<std::vector<double>> {
+    if (runs <= 0) return std::vector<double>();
+    return rig.Time(0, {kTurn.warm_up_seconds, 0, runs, runs, profile}, 0);
+  };
+  HONE_ASSIGN_OR_RETURN(const std::vector<double> totals, time(work.timed_runs(), false));
+  HONE_ASSIGN_OR_RETURN(const std::vector<double> parts, time(work.profiled_runs(), true));
+  if (!rig.ok(0))
+    return Failure("{}: {}", proto::Outcome_Name(rig.result(0).outcome()), rig.result(0).reason());
+  result.mutable_seconds()->Assign(totals.begin(), totals.end());
+  const std::vector<KernelCall>& calls = rig.executable(0).calls;
+  for (size_t call = 0; call < calls.size() && !parts.empty(); ++call) {
+    std::vector<double> own;
+    for (size_t index = call; index < parts.size(); index += calls.size())
+      own.push_back(parts[index]);
+    proto::RunResult::Kernel* kernel = result.add_kernels();
+    kernel->set_step(calls[call].step);
+    kernel->set_workload(calls[call].workload);
+    kernel->set_schedule(calls[call].schedule);
+    kernel->set_flops(calls[call].flops);
+    kernel->set_seconds(Median(own));
   }
   return OkStatus();
 }

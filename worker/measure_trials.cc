@@ -21,7 +21,8 @@ constexpr int kLeastDuelRounds = 4;
 class TrialRun {
  public:
   TrialRun(Equipment& equipment, Checker& checker, const Setting& setting, double stop_at)
-      : checker_(checker),
+      : equipment_(equipment),
+        checker_(checker),
         setting_(setting),
         stop_at_(stop_at),
         rig_(equipment, checker.program(), setting, checker.contents()) {}
@@ -46,8 +47,10 @@ class TrialRun {
       if (variant != kHolder && OutOfTime()) count_ = variant;
       if (variant < count_) HONE_RETURN_IF_ERROR(check(variant));
     }
-    HONE_RETURN_IF_ERROR(Race());
-    HONE_RETURN_IF_ERROR(Duel(result));
+    HONE_RETURN_IF_ERROR(TimeAll(result));
+    HONE_ASSIGN_OR_RETURN(const Thermostat::Verdict verdict, CoolDown());
+    if (verdict == Thermostat::Verdict::kRecovered) HONE_RETURN_IF_ERROR(TimeAll(result));
+    result.set_throttled(verdict == Thermostat::Verdict::kStillSlow);
 
     for (size_t variant = 0; variant < count_; ++variant) {
       proto::Measurement& measurement =
@@ -92,6 +95,25 @@ class TrialRun {
     return rig_.Time(variant, kBurst, setting_.weight_cycle_bytes);
   }
 
+  Status TimeAll(proto::LeaseResult& result) {
+    for (size_t variant = 0; variant < count_; ++variant) rig_.result(variant).clear_seconds();
+    result.clear_duel();
+    HONE_RETURN_IF_ERROR(Race());
+    return Duel(result);
+  }
+
+  StatusOr<Thermostat::Verdict> CoolDown() {
+    if (!equipment_.runner.running() || equipment_.device.target.emulated)
+      return Thermostat::Verdict::kSteady;
+    const Thermostat::Senses senses = {
+        [&] { return equipment_.runner.Pace(); },
+        [&](double seconds) {
+          return Deadline{MonotonicSeconds() + seconds, equipment_.cancelled.get()}.Sleep();
+        }};
+    return equipment_.thermostat.Check(senses, MonotonicSeconds() - started_,
+                                       stop_at_ - MonotonicSeconds());
+  }
+
   Status Race() {
     std::vector<size_t> runners;
     for (size_t variant = 0; variant < count_; ++variant) runners.push_back(variant);
@@ -133,9 +155,11 @@ class TrialRun {
     return OkStatus();
   }
 
+  Equipment& equipment_;
   Checker& checker_;
   const Setting& setting_;
   double stop_at_;
+  double started_ = MonotonicSeconds();
   Rig rig_;
   size_t count_ = 0;  // The holder and the candidates that there is time for.
 };

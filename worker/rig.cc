@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "base/numbers.h"
+#include "base/text.h"
 
 namespace hone {
 namespace {
@@ -23,13 +24,6 @@ bool IsCandidatesFault(const Status& status) {
 
 }  // namespace
 
-StatusOr<Equipment> Equipment::Create(const std::string& compiler,
-                                      const std::atomic<bool>* cancelled) {
-  HONE_ASSIGN_OR_RETURN(Toolchain toolchain, Toolchain::Create(compiler));
-  HONE_ASSIGN_OR_RETURN(Runner runner, Runner::Build(toolchain, cancelled));
-  return Equipment{std::move(toolchain), std::move(runner), cancelled};
-}
-
 Rig::Rig(Equipment& equipment, const Program& program, const Setting& setting,
          const std::vector<std::string>& contents)
     : equipment_(equipment),
@@ -41,7 +35,7 @@ Rig::Rig(Equipment& equipment, const Program& program, const Setting& setting,
 void Rig::Fail(size_t variant, proto::Outcome outcome, const std::string& reason) {
   proto::Measurement& measurement = result(variant);
   measurement.set_outcome(outcome);
-  measurement.set_reason(reason);
+  measurement.set_reason(Utf8(reason));
   measurement.clear_seconds();
 }
 
@@ -56,7 +50,7 @@ Status Rig::BuildLibrary(const std::vector<size_t>& members) {
   const double patience = kBuildSeconds + static_cast<double>(program_.steps.size());
   HONE_ASSIGN_OR_RETURN(const Path path, toolchain.BuildLibrary(source.Files(toolchain.jobs()),
                                                                 {MonotonicSeconds() + patience,
-                                                                 equipment_.cancelled}));
+                                                                 equipment_.cancelled.get()}));
   HONE_ASSIGN_OR_RETURN(libraries_.emplace_back(), ReadFile(path));
   return OkStatus();
 }
@@ -105,7 +99,7 @@ Status Rig::Prepare(size_t variant) {
       if (buffer.kind == Buffer::Kind::kOutput) {
         HONE_RETURN_IF_ERROR(
             runner_.Allocate(kFirstProgramBuffer + index, kLeadBytes + buffer.bytes));
-      } else if (buffer.kind != Buffer::Kind::kWorkspace) {
+      } else if (buffer.given()) {
         HONE_RETURN_IF_ERROR(runner_.Upload(kFirstProgramBuffer + index, contents_[index]));
       }
     }
@@ -129,7 +123,7 @@ double Rig::Timeout(int runs) const {
   for (const Step& step : program_.steps) {
     work += step.workload.flops() + static_cast<double>(step.workload.output.extent_bytes());
   }
-  return equipment_.patience_seconds + runs * work * 1e-9;
+  return equipment_.patience_seconds + runs * work * 1e-9 * equipment_.patience_per_gflop;
 }
 
 std::vector<hone_binding> Rig::Bindings(const hone_binding& weights) const {

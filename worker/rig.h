@@ -2,29 +2,14 @@
 // does, the others go on: a dead runner is started again and given its data back.
 #pragma once
 
-#include <atomic>
 #include <string>
 #include <vector>
 
 #include "compiler/module/link.h"
 #include "proto/records.pb.h"
-#include "worker/runner.h"
+#include "worker/equipment.h"
 
 namespace hone {
-
-// What a worker keeps from one lease to the next.
-struct Equipment {
-  static StatusOr<Equipment> Create(const std::string& compiler,
-                                    const std::atomic<bool>* cancelled);
-
-  Toolchain toolchain;
-  Runner runner;
-  const std::atomic<bool>* cancelled;
-  // A run that takes this long, plus a second for each GFLOP, has hung.
-  double patience_seconds = 3;
-  // The size of the runner's buffer of stand-in weights.
-  int64_t cycle_buffer_bytes = 0;
-};
 
 // Fills outputs before a run. It is a NaN, and no arithmetic produces it.
 inline constexpr uint32_t kCanary = 0x7fa5a5a5;

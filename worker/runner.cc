@@ -1,20 +1,19 @@
 #include "worker/runner.h"
 
-#include <cstring>
+#include <algorithm>
 #include <map>
 
 #include "base/numbers.h"
 
 namespace hone {
 
-// The files of worker/runner. The build generates the definition.
+// The files that the runner is made of. The build generates the definition.
 const std::map<std::string, std::string_view>&
 RunnerSources();  // NOLINT(misc-use-internal-linkage)
 
 namespace {
 
-// For requests that run no candidate.
-constexpr double kTransferSeconds = 120;
+constexpr double kBuildSeconds = 120;
 
 template <typename T>
 std::string_view BytesOf(const T& value) {
@@ -23,27 +22,79 @@ std::string_view BytesOf(const T& value) {
 
 }  // namespace
 
-StatusOr<Runner> Runner::Build(Toolchain& toolchain, const std::atomic<bool>* cancelled) {
-  HONE_RETURN_IF_ERROR(
-      WriteFile(toolchain.folder() / "protocol.h", RunnerSources().at("worker/runner/protocol.h")));
-  const SourceFile source = {
-      "runner.c", std::string(RunnerSources().at("worker/runner/runner.c")), {"-O1"}};
+StatusOr<Runner> Runner::Build(Toolchain& toolchain, Command launcher, std::string cores,
+                               const std::atomic<bool>* cancelled) {
+  HONE_RETURN_IF_ERROR(WriteSources(toolchain, RunnerSources()));
+  std::vector<SourceFile> sources;
+  for (const auto& [name, text] : RunnerSources()) {
+    if (name.ends_with(".c")) sources.push_back({name, std::string(text), {"-O1"}});
+  }
+  Runner runner;
   HONE_ASSIGN_OR_RETURN(
-      Path program,
-      toolchain.BuildProgram({source}, {MonotonicSeconds() + kTransferSeconds, cancelled}));
-  return Runner(std::move(program), cancelled);
+      runner.program_,
+      toolchain.BuildProgram(sources, {MonotonicSeconds() + kBuildSeconds, cancelled}));
+  runner.launcher_ = std::move(launcher);
+  runner.cores_ = std::move(cores);
+  runner.cancelled_ = cancelled;
+  return runner;
+}
+
+// The script goes through standard input, because launchers differ in how they quote arguments. The
+// program follows only once the shell has read all of it.
+Status Runner::SendProgram(const Deadline& deadline) {
+  constexpr std::string_view kReady = "hone-ready\n";
+  HONE_ASSIGN_OR_RETURN(const std::string program, ReadFile(program_));
+  HONE_RETURN_IF_ERROR(process_->Write(
+      fmt::format(
+          R"(f=$(mktemp) && echo hone-ready && head -c {} >"$f" && chmod 700 "$f" && exec "$f" sent; rm -f "$f"; exit 1{})",
+          program.size(), '\n'),
+      deadline));
+  // A login may print a banner first.
+  for (std::string seen; !seen.ends_with(kReady);) {
+    seen.push_back('\0');
+    HONE_RETURN_IF_ERROR(process_->Read({&seen.back(), 1}, deadline));
+  }
+  return process_->Write(program, deadline);
+}
+
+Status Runner::Launch(const Deadline& deadline) {
+  const bool emulator = std::ranges::any_of(
+      launcher_, [](const Path& word) { return word.filename().string().starts_with("qemu-"); });
+  const bool here = launcher_.empty() || emulator;
+  Command command = launcher_;
+  command.push_back(here ? program_.string() : "sh");
+  HONE_ASSIGN_OR_RETURN(process_, Process::Start(command, {}, /*merge_errors=*/false));
+  if (!here) HONE_RETURN_IF_ERROR(SendProgram(deadline));
+  HONE_ASSIGN_OR_RETURN(const std::string hello, ReadReply(deadline));
+  if (hello != BytesOf(int64_t{HONE_RUNNER_VERSION})) return Failure("it has another version");
+  const StatusOr<std::string> found = Call({HONE_PROBE, 0, 0, 0, 0}, cores_);
+  if (absl::IsUnavailable(found.status()))
+    return BadInput("--cores '{}': {}", cores_, Message(found.status()));
+  HONE_RETURN_IF_ERROR(found.status());
+  found->copy(reinterpret_cast<char*>(&machine_), sizeof machine_);
+  machine_.emulated |= emulator ? 1 : 0;
+  return OkStatus();
 }
 
 Status Runner::Start() {
-  HONE_ASSIGN_OR_RETURN(process_,
-                        Process::Start({program_}, program_.parent_path(), /*merge_errors=*/false));
-  const StatusOr<std::string> hello =
-      ReadReply({MonotonicSeconds() + kTransferSeconds, cancelled_});
-  if (hello.ok() && *hello == BytesOf(int64_t{HONE_RUNNER_VERSION})) return OkStatus();
-  process_.reset();
-  if (absl::IsCancelled(hello.status())) return hello.status();
-  return Failure("the runner did not start: {}",
-                 hello.ok() ? "it has another version" : Message(hello.status()));
+  constexpr double kLaunchSeconds = 60;
+  Status status = Launch({MonotonicSeconds() + kLaunchSeconds, cancelled_});
+  if (status.ok()) return status;
+  Stop();
+  if (absl::IsCancelled(status) || absl::IsInvalidArgument(status)) return status;
+  return Failure("the runner did not start{}: {}",
+                 launcher_.empty()
+                     ? " (is TMPDIR mounted noexec?)"
+                     : fmt::format(" through '{}' (does --cross-compiler fit the device?)",
+                                   fmt::join(launcher_, " ")),
+                 Message(status));
+}
+
+StatusOr<double> Runner::Pace() {
+  HONE_ASSIGN_OR_RETURN(const std::string reply, Call({HONE_PACE, 0, 0, 0, 0}, {}));
+  double seconds = 0;
+  reply.copy(reinterpret_cast<char*>(&seconds), sizeof seconds);
+  return seconds;
 }
 
 StatusOr<std::string> Runner::ReadReply(const Deadline& deadline) {
@@ -61,6 +112,10 @@ StatusOr<std::string> Runner::ReadReply(const Deadline& deadline) {
 
 StatusOr<std::string> Runner::Call(hone_request request, std::string_view payload, double timeout) {
   HONE_CHECK(running());
+  if (timeout == 0) {
+    const auto megabytes = static_cast<double>(request.bytes + std::ssize(payload)) / 1e6;
+    timeout = launcher_.empty() ? 5 + megabytes / 10 : 30 + 4 * megabytes;
+  }
   const Deadline deadline = {MonotonicSeconds() + timeout, cancelled_};
   request.payload_bytes = std::ssize(payload);
   Status sent = process_->Write(BytesOf(request), deadline);
@@ -71,11 +126,11 @@ StatusOr<std::string> Runner::Call(hone_request request, std::string_view payloa
 }
 
 Status Runner::Load(std::string_view library) {
-  return Call({HONE_LOAD, 0, 0, 0, 0}, library, kTransferSeconds).status();
+  return Call({HONE_LOAD, 0, 0, 0, 0}, library).status();
 }
 
 Status Runner::Allocate(int buffer, int64_t bytes) {
-  return Call({HONE_ALLOCATE, buffer, 0, bytes, 0}, {}, kTransferSeconds).status();
+  return Call({HONE_ALLOCATE, buffer, 0, bytes, 0}, {}).status();
 }
 
 Status Runner::Upload(int buffer, std::string_view bytes) {
@@ -84,21 +139,22 @@ Status Runner::Upload(int buffer, std::string_view bytes) {
 }
 
 Status Runner::Write(int buffer, int64_t offset, std::string_view bytes) {
-  return Call({HONE_WRITE, buffer, offset, 0, 0}, bytes, kTransferSeconds).status();
+  return Call({HONE_WRITE, buffer, offset, 0, 0}, bytes).status();
 }
 
 Status Runner::Fill(int buffer, int64_t offset, int64_t bytes, uint32_t word) {
-  return Call({HONE_FILL, buffer, offset, bytes, 0}, BytesOf(word), kTransferSeconds).status();
+  return Call({HONE_FILL, buffer, offset, bytes, 0}, BytesOf(word)).status();
 }
 
 StatusOr<std::string> Runner::Read(int buffer, int64_t offset, int64_t bytes) {
-  return Call({HONE_READ, buffer, offset, bytes, 0}, {}, kTransferSeconds);
+  return Call({HONE_READ, buffer, offset, bytes, 0}, {});
 }
 
 StatusOr<std::vector<double>> Runner::Run(const std::string& module, hone_run_request request,
                                           const std::vector<hone_binding>& bindings,
                                           double timeout) {
   (module + "_module").copy(request.symbol, sizeof request.symbol - 1);
+  request.alarm_seconds = static_cast<int64_t>(std::min(2 * timeout + 10, 1e6));
   std::string payload(BytesOf(request));
   for (const hone_binding& binding : bindings) payload += BytesOf(binding);
   HONE_ASSIGN_OR_RETURN(const std::string reply, Call({HONE_RUN, 0, 0, 0, 0}, payload, timeout));
@@ -109,7 +165,7 @@ StatusOr<std::vector<double>> Runner::Run(const std::string& module, hone_run_re
 
 Status Runner::RunOnce(const std::string& module, int threads,
                        const std::vector<hone_binding>& bindings, double timeout) {
-  return Run(module, {{}, threads, 1, 0, 0, 0, 1, 1}, bindings, timeout).status();
+  return Run(module, {{}, threads, 1, 0, 0, 0, 1, 1, 0}, bindings, timeout).status();
 }
 
 StatusOr<std::vector<double>> Runner::Time(const std::string& module, int threads,
@@ -123,7 +179,8 @@ StatusOr<std::vector<double>> Runner::Time(const std::string& module, int thread
               timing.warm_up_seconds,
               timing.min_seconds,
               timing.min_runs,
-              timing.max_runs},
+              timing.max_runs,
+              0},
              bindings, timeout);
 }
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "compiler/module/toolchain.h"
+#include "compiler/target/probe.h"
 #include "worker/runner/protocol.h"
 
 namespace hone {
@@ -24,12 +25,19 @@ class Runner {
     bool profile = false;
   };
 
-  // Compiles the runner's program, which also proves the toolchain.
-  static StatusOr<Runner> Build(Toolchain& toolchain, const std::atomic<bool>* cancelled);
+  // Compiles the runner's program, which also proves the toolchain. A `launcher` that names qemu
+  // gets the program's path. Any other must start `sh` on the device, and the program is sent
+  // there.
+  static StatusOr<Runner> Build(Toolchain& toolchain, Command launcher, std::string cores,
+                                const std::atomic<bool>* cancelled);
 
   bool running() const { return process_ != nullptr; }
   Status Start();
+  void Stop() { process_.reset(); }
+  // As of the last Start.
+  const hone_machine& machine() const { return machine_; }
 
+  StatusOr<double> Pace();
   Status Load(std::string_view library);
   Status Allocate(int buffer, int64_t bytes);
   // Allocates the buffer to fit.
@@ -38,7 +46,7 @@ class Runner {
   Status Fill(int buffer, int64_t offset, int64_t bytes, uint32_t word);
   StatusOr<std::string> Read(int buffer, int64_t offset, int64_t bytes);
 
-  // One run, on a poisoned workspace.
+  // One run, on a poisoned workspace and with guard pages.
   Status RunOnce(const std::string& module, int threads, const std::vector<hone_binding>& bindings,
                  double timeout);
   // A time for each run, or for each kernel of each run.
@@ -47,16 +55,21 @@ class Runner {
                                      const Timing& timing, double timeout);
 
  private:
-  Runner(Path program, const std::atomic<bool>* cancelled)
-      : program_(std::move(program)), cancelled_(cancelled) {}
+  Runner() = default;
 
-  StatusOr<std::string> Call(hone_request request, std::string_view payload, double timeout);
+  Status Launch(const Deadline& deadline);
+  Status SendProgram(const Deadline& deadline);
+  // Without a timeout, it allows for the bytes that the request moves.
+  StatusOr<std::string> Call(hone_request request, std::string_view payload, double timeout = 0);
   StatusOr<std::string> ReadReply(const Deadline& deadline);
   StatusOr<std::vector<double>> Run(const std::string& module, hone_run_request request,
                                     const std::vector<hone_binding>& bindings, double timeout);
 
   Path program_;
-  const std::atomic<bool>* cancelled_;
+  Command launcher_;
+  std::string cores_;
+  const std::atomic<bool>* cancelled_ = nullptr;
+  hone_machine machine_ = {};
   std::unique_ptr<Process> process_;
 };
 

@@ -1,33 +1,37 @@
 #pragma once
 
-#include <grpcpp/channel.h>
-
 #include <atomic>
-#include <memory>
+#include <functional>
+#include <string>
 
+#include "net/client.h"
 #include "worker/measure.h"
 
 namespace hone {
 
-// Measures leases on the local CPU.
+// A device and the means to measure on it. For one thread, which must outlive its runner.
 class Worker {
  public:
-  // Setting the equipment's `cancelled` flag stops it at once, and drops the lease in hand.
-  Worker(Equipment equipment, Target target)
-      : equipment_(std::move(equipment)), target_(std::move(target)) {}
+  // Passes a self-test first.
+  static StatusOr<Worker> Create(const DeviceOptions& options, const std::string& key);
+  Worker(Equipment equipment, const std::string& key);
 
+  proto::WorkerInfo& info() { return info_; }
+  // Setting it, from any thread, drops the lease in hand.
+  std::atomic<bool>& cancelled() const { return *equipment_.cancelled; }
+
+  // Checks small convs of each kind against the reference.
+  Status SelfTest();
   // A fault of the machine comes back in the result's `error`.
-  proto::LeaseResult Execute(const proto::Lease& lease);
-
-  // Takes leases from the server until it is stopped or the server is gone.
-  Status Serve(const std::shared_ptr<grpc::Channel>& channel);
+  proto::LeaseResult Execute(const proto::Lease& lease, const DataSource& fetch = nullptr);
+  // Gives back the memory that only leases need.
+  void Rest();
 
  private:
-  Status Measure(const proto::Lease& lease, proto::LeaseResult& result);
-  bool stopped() const { return equipment_.cancelled != nullptr && *equipment_.cancelled; }
+  Status Measure(const proto::Lease& lease, const DataSource& fetch, proto::LeaseResult& result);
 
   Equipment equipment_;
-  Target target_;
+  proto::WorkerInfo info_;
   CheckerCache checkers_;
 };
 

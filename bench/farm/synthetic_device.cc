@@ -1,8 +1,25 @@
-#include "tests/support/synthetic_device.h"
+#include "bench/farm/synthetic_device.h"
 
 #include "compiler/wire/wire.h"
 
 namespace hone {
+
+Setting SyntheticDevice::OwnSetting() {
+  return {{FindInstructionSet("x86-64-v4"), "synthetic"}, 2};
+}
+
+proto::WorkerInfo SyntheticDevice::Info(const std::string& name) {
+  proto::WorkerInfo info;
+  info.set_id(name);
+  info.set_host(name);
+  info.set_machine(name);
+  info.set_build_machine(name);
+  info.set_key("synthetic");
+  *info.mutable_device_class() = ToProto(OwnSetting().target);
+  info.set_threads(OwnSetting().threads);
+  info.set_generator_version(kGeneratorVersion);
+  return info;
+}
 
 double SyntheticDevice::Seconds(const Workload& workload, const Setting& setting,
                                 const Schedule& schedule) {
@@ -17,7 +34,7 @@ proto::LeaseResult SyntheticDevice::Execute(const proto::Lease& lease) const {
   constexpr int kRounds = 4;
   const Setting setting = FromProto(lease.setting()).value();
   const auto seconds = [&](const Workload& workload, const std::string& text) {
-    return text.empty() ? 1e-6 : Seconds(workload, setting, ParseSchedule(text).value());
+    return text.empty() ? 1e-6 : slowness * Seconds(workload, setting, ParseSchedule(text).value());
   };
   const auto fill = [&](proto::Measurement* measurement, const std::string& text, double time) {
     measurement->set_schedule(text);

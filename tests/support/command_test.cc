@@ -14,7 +14,7 @@ CommandTest::CommandTest() {
 }
 
 Command CommandTest::Wrap(const std::string& line) const {
-  return {"sh", "-c", "PATH=$0:$PATH; unset HONE_SERVER; " + line, Built("").string()};
+  return {"sh", "-c", "PATH=$0:$PATH:/usr/sbin; unset HONE_SERVER; " + line, Built("").string()};
 }
 
 CommandTest::Outcome CommandTest::Shell(const std::string& line) {
@@ -25,6 +25,7 @@ CommandTest::Outcome CommandTest::Shell(const std::string& line) {
 
 std::unique_ptr<Process> CommandTest::Background(const std::string& line,
                                                  const std::string& pid_file) {
+  std::filesystem::remove(In(pid_file + ".log"));
   auto process = Must(Process::Start(
       Wrap(fmt::format("echo $$ >{0}; exec {1} >{0}.log 2>&1", pid_file, line)), In(""), true));
   Await("test -s " + pid_file + " -a -e " + pid_file + ".log");
@@ -44,7 +45,7 @@ std::string CommandTest::Fails(int status, const std::string& line) {
 }
 
 void CommandTest::Await(const std::string& line) {
-  for (const Deadline deadline = Within(120); Shell(line).status != 0; usleep(20000)) {
+  for (const Deadline deadline = Within(60); Shell(line).status != 0; usleep(20000)) {
     if (!deadline.Check().ok())
       throw std::runtime_error("this never succeeded: " + line + "\n" + Shell("tail *.log").out);
   }

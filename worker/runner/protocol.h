@@ -11,7 +11,7 @@
 enum hone_request_kind {
   /* Replaces the library with the payload. */
   HONE_LOAD = 1,
-  /* Replaces buffer `buffer` by one of `bytes` that ends at a page that cannot be touched. */
+  /* Replaces buffer `buffer` by one of `bytes` that ends where a page does. */
   HONE_ALLOCATE = 2,
   /* Copies the payload to `offset`. */
   HONE_WRITE = 3,
@@ -21,7 +21,12 @@ enum hone_request_kind {
   HONE_READ = 5,
   /* The payload is a hone_run_request and a hone_binding for each input and output. Replies with
    * doubles: for each run, its time or, when profiling, the time of each kernel. */
-  HONE_RUN = 6
+  HONE_RUN = 6,
+  /* The payload is the text of --cores. Confines the runner to those, and replies with a
+   * hone_machine. */
+  HONE_PROBE = 7,
+  /* Replies with a double: the time of a fixed chain of multiplications, which shows the clock. */
+  HONE_PACE = 8
 };
 
 typedef struct hone_request {
@@ -41,7 +46,8 @@ typedef struct hone_reply {
 typedef struct hone_run_request {
   char symbol[64];
   int64_t threads;
-  int64_t poison_workspace;
+  /* Fill the workspace with NaNs first, and forbid the page after each buffer. */
+  int64_t checking;
   int64_t profile;
   /* Untimed runs come first, for this long. */
   double warm_up_seconds;
@@ -49,6 +55,8 @@ typedef struct hone_run_request {
   double min_seconds;
   int64_t min_runs;
   int64_t max_runs;
+  /* The runner ends itself after this long, in case its worker can no longer reach it. */
+  int64_t alarm_seconds;
 } hone_run_request;
 
 typedef struct hone_binding {

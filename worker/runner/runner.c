@@ -9,18 +9,21 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "protocol.h"
+#include "compiler/target/probe.h"
 #include "runtime/cpu.h"
 #include "runtime/hone_module.h"
 #include "runtime/memory.h"
+#include "worker/runner/protocol.h"
 
-enum { kPageBytes = 4096, kPoisonByte = 0xff };
+/* The guard is a whole page on every system. */
+enum { kPageBytes = 4096, kGuardBytes = 65536, kPoisonByte = 0xff };
 
 typedef struct buffer {
   hone_mapping mapping;
   char* data;
   int64_t bytes;
   int64_t cursor;
+  int guarded;
 } buffer;
 
 static buffer* buffers;
@@ -62,14 +65,24 @@ static void conclude(const char* error) {
 }
 
 static const char* allocate(buffer* target, int64_t bytes) {
+  if ((uint64_t)bytes > SIZE_MAX / 2) return "out of memory";
   hone_unmap(target->mapping);
   const int64_t used = (bytes + kHoneHugePageBytes - 1) / kHoneHugePageBytes * kHoneHugePageBytes;
-  *target = (buffer){hone_map(used + kPageBytes), NULL, 0, 0};
+  *target = (buffer){hone_map(used + kGuardBytes), NULL, 0, 0, 0};
   if (!target->mapping.data) return "out of memory";
-  mprotect(target->mapping.data + used, kPageBytes, PROT_NONE);
   target->data = target->mapping.data + used - bytes;
   target->bytes = bytes;
+  madvise(target->data + bytes, kGuardBytes, MADV_NOHUGEPAGE);
+  target->data[bytes] = 0;
   return NULL;
+}
+
+/* The guard is for checks only. A masked access that reaches into it is right, but very slow. */
+static void set_guard(buffer* target, int guarded) {
+  if (!target->data || target->guarded == guarded) return;
+  mprotect(target->data + target->bytes, kGuardBytes, guarded ? PROT_NONE : PROT_READ | PROT_WRITE);
+  if (!guarded) target->data[target->bytes] = 0;
+  target->guarded = guarded;
 }
 
 static buffer* find_buffer(int64_t index) {
@@ -170,14 +183,46 @@ static void run(const hone_run_request* request) {
   }
   const hone_options options = {sizeof options, (int32_t)request->threads,
                                 workspace.data + workspace.bytes - bytes};
-  if (request->poison_workspace) memset(options.workspace, kPoisonByte, bytes);
+  for (int64_t index = 0; index < buffer_count; ++index)
+    set_guard(&buffers[index], request->checking != 0);
+  set_guard(&workspace, request->checking != 0);
+  if (request->checking) memset(options.workspace, kPoisonByte, bytes);
   hone_context* context = NULL;
   hone_error error;
   if (module->create(module, &options, &context, &error) != HONE_OK) {
     conclude(error.message);
     return;
   }
+  alarm((unsigned)request->alarm_seconds);
   time_runs(module, context, request);
+  alarm(0);
+}
+
+static void probe(const char* cores) {
+  hone_machine machine = {0};
+  const char* error = hone_probe("", cores, &machine);
+  if (!error && hone_confine(&machine) != 0) error = strerror(errno);
+  if (error) {
+    conclude(error);
+  } else {
+    reply(0, &machine, sizeof machine);
+  }
+}
+
+/* The quickest of several, so that an interrupt does not count. */
+static void measure_pace(void) {
+  double best = 0;
+  for (int attempt = 0; attempt < 16; ++attempt) {
+    const double start = hone_seconds();
+    unsigned value = 3;
+    for (int step = 0; step < 20000; ++step) {
+      value *= value;
+      __asm__ volatile("" : "+r"(value));
+    }
+    const double seconds = hone_seconds() - start;
+    if (attempt == 0 || seconds < best) best = seconds;
+  }
+  reply(0, &best, sizeof best);
 }
 
 static void serve(const hone_request* request) {
@@ -209,13 +254,21 @@ static void serve(const hone_request* request) {
     case HONE_RUN:
       run(payload);
       break;
+    case HONE_PROBE:
+      probe(payload);
+      break;
+    case HONE_PACE:
+      measure_pace();
+      break;
     default:
       conclude("unknown request");
   }
   free(payload);
 }
 
-int main(void) {
+/* With an argument, the program is a copy that was sent here, and removes itself. */
+int main(int argc, char** argv) {
+  if (argc > 1) unlink(argv[0]);
   /* A candidate that hangs must not outlive a killed worker, nor one that crashes leave a core. */
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   const struct rlimit none = {0, 0};

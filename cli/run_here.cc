@@ -1,0 +1,80 @@
+#include <algorithm>
+
+#include "base/numbers.h"
+#include "base/text.h"
+#include "cli/build.h"
+#include "cli/execution.h"
+#include "cli/module_file.h"
+#include "compiler/module/loaded_module.h"
+
+namespace hone {
+namespace {
+
+StatusOr<Descriptor> OpenLibrary(const Options& options) {
+  HONE_ASSIGN_OR_RETURN(const bool compiled, IsModuleFile(options.model));
+  if (!compiled) {
+    Options here = options;
+    here.device = "cpu";
+    HONE_ASSIGN_OR_RETURN(Scheduled scheduled, ScheduleModel(here));
+    std::ranges::for_each(DescribeTuning(scheduled.report), Notice);
+    HONE_ASSIGN_OR_RETURN(const Built built, BuildModule(here, scheduled, nullptr));
+    return OpenForReading(built.module.library);
+  }
+  if (!options.input_shapes.empty() || !options.target.empty() || !options.tuning_records.empty() ||
+      options.no_records || !options.records_from.empty()) {
+    return BadInput(
+        "{} is already compiled; give --target, --input-shapes and records to `hone compile`",
+        options.model);
+  }
+  StatusOr<Descriptor> library = OpenModuleFile(options.model);
+  HONE_RETURN_IF_ERROR(Annotate(library.status(), options.model));
+  return library;
+}
+
+StatusOr<Execution> Execute(const Options& options, LoadedModule& module,
+                            const std::vector<Tensor>& inputs) {
+  Execution execution;
+  module.Bind(inputs);
+  HONE_RETURN_IF_ERROR(module.Run());  // Also the warm-up.
+  execution.seconds.resize(TimedRepeats(options));
+  for (double& seconds : execution.seconds) {
+    const double start = MonotonicSeconds();
+    for (int run = 0; run < options.number; ++run) HONE_RETURN_IF_ERROR(module.Run());
+    seconds = (MonotonicSeconds() - start) / options.number;
+  }
+  const hone_module& descriptor = module.descriptor();
+  std::vector<std::vector<double>> times(options.profile ? descriptor.kernel_count : 0);
+  std::vector<double> seconds(descriptor.kernel_count);
+  for (int run = 0; run < ProfiledRuns(options); ++run) {
+    HONE_RETURN_IF_ERROR(module.Run(seconds.data()));
+    for (size_t kernel = 0; kernel < times.size(); ++kernel)
+      times[kernel].push_back(seconds[kernel]);
+  }
+  for (size_t kernel = 0; kernel < times.size(); ++kernel) {
+    const hone_kernel_info& info = descriptor.kernels[kernel];
+    execution.kernels.push_back(
+        KernelRow(info.name, info.workload, info.schedule, info.flops, Median(times[kernel])));
+  }
+  execution.outputs = module.TakeOutputs();
+  return execution;
+}
+
+}  // namespace
+
+StatusOr<Runnable> PrepareHere(const Options& options) {
+  HONE_ASSIGN_OR_RETURN(Descriptor library, OpenLibrary(options));
+  StatusOr<std::unique_ptr<LoadedModule>> loaded =
+      LoadedModule::Load(std::move(library), options.threads);
+  HONE_RETURN_IF_ERROR(Annotate(loaded.status(), options.model));
+  const std::shared_ptr<LoadedModule> module = *std::move(loaded);
+  Runnable runnable = {
+      {}, {}, module->threads(), [&options, module](const std::vector<Tensor>& inputs) {
+        return Execute(options, *module, inputs);
+      }};
+  for (const hone_port& port : module->inputs())
+    runnable.inputs.push_back({port.name, TypeOf(port.tensor)});
+  for (const hone_port& port : module->outputs()) runnable.output_names.emplace_back(port.name);
+  return runnable;
+}
+
+}  // namespace hone

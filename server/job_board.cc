@@ -1,0 +1,132 @@
+#include "server/job_board.h"
+
+#include <absl/strings/ascii.h>
+
+#include <algorithm>
+
+#include "compiler/wire/wire.h"
+#include "server/query.h"
+#include "server/recall.h"
+
+namespace hone {
+
+std::string StateName(proto::Progress::State state) {
+  return absl::AsciiStrToLower(proto::Progress::State_Name(state));
+}
+
+bool JobBoard::Entry::IsFor(const Fleet::Member& member) const {
+  const proto::Placement& placement = request.placement();
+  if (request.has_setting()) return member.Serves(placement.device(), request.setting());
+  // An emulator takes only the jobs that name it.
+  if (member.info.device_class().emulated() && placement.device().empty()) return false;
+  return Fits(placement, member.info.key(), member.info.device_class()) &&
+         member.info.threads() >= placement.threads();
+}
+
+void JobBoard::Entry::End(proto::Progress::State state, const std::string& error, double now) {
+  if (ended()) return;
+  proto::Progress progress = Progress(now);
+  progress.set_state(state);
+  progress.set_workers(0);
+  progress.clear_note();
+  if (!error.empty()) progress.set_error(error);
+  last_word = std::move(progress);
+}
+
+proto::Progress JobBoard::Entry::Progress(double now) const {
+  if (last_word) return *last_word;
+  proto::Progress progress = job ? job->Progress(now) : proto::Progress();
+  if (!job) progress.set_state(proto::Progress::WAITING);
+  progress.set_id(request.id());
+  progress.set_name(request.name());
+  progress.set_owner(owner);
+  progress.set_device(request.placement().device());
+  progress.set_priority(request.priority());
+  progress.set_time_budget_seconds(request.time_budget_seconds());
+  if (!trouble.empty() && !ended()) progress.set_note(trouble);
+  return progress;
+}
+
+Status JobBoard::Start(Entry& entry, const proto::WorkerInfo* worker, double now) {
+  if (entry.job || (!entry.request.has_setting() && worker == nullptr)) return OkStatus();
+  if (!entry.request.has_setting()) {
+    const proto::Placement& placement = entry.request.placement();
+    HONE_ASSIGN_OR_RETURN(const Target target, FromProto(worker->device_class()));
+    HONE_ASSIGN_OR_RETURN(const Program program, FromProto(entry.request.program()));
+    proto::JobRequest bound = entry.request;
+    *bound.mutable_setting() = ToProto(MakeSetting(
+        target, placement.threads() > 0 ? placement.threads() : worker->threads(),
+        program.weight_bytes(),
+        placement.has_cold_weights() ? std::optional(placement.cold_weights()) : std::nullopt));
+    HONE_RETURN_IF_ERROR(state_.PutJob({bound, entry.Progress(now)}));
+    entry.request = std::move(bound);
+  }
+  HONE_ASSIGN_OR_RETURN(const Setting setting, FromProto(entry.request.setting()));
+  const auto [tuner, added] = tuners_.try_emplace(setting.target.key());
+  if (added) HONE_RETURN_IF_ERROR(WarmUp(log_, tuner->second, setting.target));
+  HONE_ASSIGN_OR_RETURN(entry.job, Job::Create(entry.request, log_, tuner->second));
+  return OkStatus();
+}
+
+Status JobBoard::Restore(double now) {
+  HONE_ASSIGN_OR_RETURN(const std::vector<proto::Progress> unfinished, state_.UnfinishedJobs());
+  for (const proto::Progress& progress : unfinished) {
+    HONE_ASSIGN_OR_RETURN(std::optional<ServerState::StoredJob> stored,
+                          state_.FindJob(progress.id()));
+    if (!stored) continue;
+    Entry& entry = entries_.emplace_back(Entry{std::move(stored->request), progress.owner()});
+    // Any other failure is tried again when a worker asks.
+    if (const Status status = Start(entry, nullptr, now); absl::IsInvalidArgument(status)) {
+      entry.End(proto::Progress::FAILED, Message(status), now);
+    }
+  }
+  return OkStatus();
+}
+
+StatusOr<JobBoard::Entry*> JobBoard::Add(proto::JobRequest request, const std::string& owner,
+                                         const proto::WorkerInfo* worker, double now) {
+  constexpr int kMaxJobsEach = 200;
+  if (std::ranges::count(entries_, owner, &Entry::owner) >= kMaxJobsEach) {
+    return absl::ResourceExhaustedError(
+        fmt::format("'{}' has its limit of {} jobs under way", owner, kMaxJobsEach));
+  }
+  Entry entry = {std::move(request), owner};
+  if (!entries_.empty())
+    entry.usage = std::ranges::max_element(entries_, std::less(), &Entry::usage)->usage;
+  // A newcomer starts level with the least served of the jobs that it competes with.
+  for (const Entry& other : entries_) {
+    if (other.job && other.request.priority() == entry.request.priority() &&
+        other.request.placement().device() == entry.request.placement().device()) {
+      entry.usage = std::min(entry.usage, other.usage);
+    }
+  }
+  HONE_RETURN_IF_ERROR(state_.PutJob({entry.request, entry.Progress(now)}));
+  Entry& added = entries_.emplace_back(std::move(entry));
+  added.trouble = Message(Start(added, worker, now));
+  return &added;
+}
+
+JobBoard::Entry* JobBoard::Find(const std::string& id) {
+  const auto found =
+      std::ranges::find_if(entries_, [&](const Entry& entry) { return entry.request.id() == id; });
+  return found == entries_.end() ? nullptr : &*found;
+}
+
+std::vector<JobBoard::Entry*> JobBoard::InTurn(const Fleet::Member& member) {
+  std::vector<Entry*> eligible;
+  for (Entry& entry : entries_) {
+    if (!entry.ended() && entry.IsFor(member)) eligible.push_back(&entry);
+  }
+  std::ranges::stable_sort(eligible, std::less(), [](const Entry* entry) {
+    return std::pair(-int64_t{entry->request.priority()}, entry->usage);
+  });
+  return eligible;
+}
+
+Status JobBoard::Retire(Entry& entry, double now) {
+  HONE_RETURN_IF_ERROR(state_.PutJob({entry.request, entry.Progress(now)}));
+  entries_.remove_if([&](const Entry& each) { return &each == &entry; });
+  return OkStatus();
+}
+
+}  // namespace hone

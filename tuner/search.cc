@@ -105,6 +105,12 @@ void Search::Rank(const CostModel& model) {
   std::ranges::stable_sort(candidates_, std::greater(), &Entry::score);
 }
 
+void Search::Shelve() {
+  candidates_ = std::vector<Entry>();
+  loaded_ = false;
+  ranked_by_ = -1;
+}
+
 void Search::Observe(const std::string& schedule, std::optional<double> speed) {
   if (const std::optional<Features> features = FeaturesOf(schedule))
     observed_[schedule] = {*features, speed};

@@ -32,6 +32,9 @@ class Search {
   std::vector<std::string> Propose(const CostModel& model, const std::string& holder, int count,
                                    std::mt19937& random);
 
+  // Frees the list of candidates, which is made again if it is needed.
+  void Shelve();
+
   // The model learns how far each trial was from its analytic cost, most of all for fast ones.
   std::vector<Sample> Samples() const;
 

@@ -70,6 +70,7 @@ void TaskState::Finish(const Challenge& challenge, const Holder& winner) {
     rest.candidates.push_back(winner.schedule);
   }
   Return(std::move(rest));
+  if (fruitless_ >= kPatience) search_.Shelve();
 }
 
 // Most losses are the network's or the board's, so a batch first goes out again as it is. After a

@@ -40,9 +40,15 @@ bool MeasureLoad(int workers) {
     });
   }
   Status status;
-  for (; status.ok() && MonotonicSeconds() < end; SleepFor(1)) {
-    status = KeepJobsComing(admin, 2 + workers / 80,
-                            [&] { return JobFor(RandomModel(random, 24, 4), 0); });
+  int priority = 0;
+  // A job's last batches keep few workers busy, so the queue is deep enough that work never runs
+  // out.
+  for (; status.ok() && MonotonicSeconds() < end; SleepFor(0.5)) {
+    status = KeepJobsComing(admin, 4 + workers / 30, [&] {
+      proto::JobRequest job = JobFor(RandomModel(random, 24, 4), 0);
+      job.set_priority(--priority);
+      return job;
+    });
   }
   const Footprint footprint = FootprintOf(server.pid());
   stop = true;

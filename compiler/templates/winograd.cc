@@ -5,32 +5,14 @@
 #include "compiler/templates/blocking.h"
 #include "compiler/templates/register_tile.h"
 #include "compiler/templates/template.h"
-#include "compiler/templates/toom_cook.h"
+#include "compiler/templates/winograd_patches.h"
 
 namespace hone {
 namespace {
 
-// Channels are transformed in runs this long, so that the half-done patch stays in the first cache.
-constexpr int64_t kRunChannels = 64;
-
 // An odd number of cache lines, so that a patch's points fall in different sets.
 int64_t OddLines(int64_t floats) {
   return (CeilDiv(floats, kLineFloats) / 2 * 2 + 1) * kLineFloats;
-}
-
-std::vector<Expr> LoadEvery(const Expr& address, int64_t stride, int64_t count, int lanes) {
-  std::vector<Expr> values;
-  values.reserve(count);
-  for (int64_t index = 0; index < count; ++index) {
-    values.push_back(ir::Load(address + index * stride, {lanes}));
-  }
-  return values;
-}
-
-void StoreEvery(Builder& b, const Expr& address, int64_t stride, const std::vector<Expr>& values) {
-  for (int64_t index = 0; index < std::ssize(values); ++index) {
-    b.Store(address + index * stride, values[index]);
-  }
 }
 
 class Winograd {
@@ -171,10 +153,11 @@ class Winograd {
 
   Implementation Generate(const Knobs& k) const {
     const Plan plan = PlanOf(k);
-    const Transforms transforms = {{k.tile_h, conv_.height.kernel}, {k.tile_w, conv_.width.kernel}};
+    const PatchTransforms transforms(workload_, plan, lanes_);
     const int64_t grid_bytes = plan.points * plan.grid_stride * kFloatBytes;
     Kernel kernel;
-    kernel.scratch_bytes = plan.points * (kRunChannels + plan.product_stride) * kFloatBytes;
+    kernel.scratch_bytes =
+        (transforms.scratch_floats() + plan.points * plan.product_stride) * kFloatBytes;
     (k.shared != 0 ? kernel.shared_bytes : kernel.scratch_bytes) += grid_bytes;
     if (k.shared != 0) {
       const int64_t parts = StreamingParts(setting_, plan.patches, grid_bytes / kFloatBytes);
@@ -182,33 +165,28 @@ class Winograd {
           "winograd_input", workload_.inputs.size(), parts, [&](Builder& b, const Expr& part) {
             const Range patches = Share(b, part, parts, plan.patches);
             b.For(patches.begin, patches.end, [&](const Expr& patch) {
-              TransformInput(b, k, plan, transforms, patch,
-                             SharedMemory(b, workload_) + patch * pitch_);
+              transforms.Input(b, patch, SharedMemory(b, workload_) + patch * pitch_,
+                               plan.grid_stride);
             });
           }));
     }
     kernel.phases.push_back(
         MakePhase("winograd", workload_.inputs.size(), plan.blocks * plan.filter_parts,
                   [&](Builder& b, const Expr& part) { EmitPart(b, k, plan, transforms, part); }));
-    return WithPackedWeights(std::move(kernel), workload_, plan.panels,
-                             [&](Builder& b, const PackingSite& site) {
-                               TransformFilter(b, k, plan, transforms, site);
-                             });
+    return WithPackedWeights(
+        std::move(kernel), workload_, plan.panels,
+        [&](Builder& b, const PackingSite& site) { transforms.Filter(b, site, k.compact != 0); });
   }
 
  private:
-  struct Plan {
-    RegisterTile tile;
-    int64_t points_h, points_w, points;
-    int64_t patches_h, patches_w, patches;
-    Panels panels;
-    int64_t tiles, blocks, filter_parts, most_tiles;
-    // Floats from one point to the next, in the transformed input and in a panel's products.
-    int64_t grid_stride, product_stride;
-  };
+  struct Plan : PatchGeometry {
+    using PatchGeometry::PatchGeometry;
 
-  struct Transforms {
-    ToomCook vertical, horizontal;
+    RegisterTile tile = {};
+    Panels panels = {};
+    int64_t tiles = 0, blocks = 0, filter_parts = 0, most_tiles = 0;
+    // Floats from one point to the next, in the transformed input and in a panel's products.
+    int64_t grid_stride = 0, product_stride = 0;
   };
 
   // One block under one panel.
@@ -219,12 +197,15 @@ class Winograd {
     Expr weights;
   };
 
-  // One register tile under one of a panel's slabs.
+  // One register tile under one of a panel's slabs, for one point or a pair of them.
   struct Visit {
-    Expr first_patch;
-    int64_t patches;
+    RegisterTile tile;
+    Expr index;
     Expr slab;
     int64_t slabs;
+    Shape points;  // Counted from the slab's first.
+    int64_t turn;  // Among the slab's groups of points.
+    int64_t turns;
   };
 
   // For each count of patches along the axis, the smallest tile that gives it.
@@ -240,7 +221,7 @@ class Winograd {
   }
 
   Plan PlanOf(const Knobs& k) const {
-    Plan plan = {};
+    Plan plan(conv_, k.tile_h, k.tile_w);
     const bool compact = k.compact != 0;
     plan.tile = {k.rows,
                  k.vectors,
@@ -249,12 +230,6 @@ class Winograd {
                  k.unroll,
                  compact ? 2 : 1,
                  compact ? conv_.width.kernel : 1};
-    plan.points_h = k.tile_h + conv_.height.kernel - 1;
-    plan.points_w = k.tile_w + conv_.width.kernel - 1;
-    plan.points = plan.points_h * plan.points_w;
-    plan.patches_h = CeilDiv(conv_.height.output(), k.tile_h);
-    plan.patches_w = CeilDiv(conv_.width.output(), k.tile_w);
-    plan.patches = conv_.batch * plan.patches_h * plan.patches_w;
     plan.panels = {1, conv_.filters, lanes_, k.vectors,
                    plan.points_h * (compact ? conv_.width.kernel : plan.points_w) * conv_.channels};
     plan.tiles = CeilDiv(plan.patches, k.rows);
@@ -266,211 +241,94 @@ class Winograd {
     return plan;
   }
 
-  void TransformFilter(Builder& b, const Knobs& k, const Plan& plan, const Transforms& transforms,
-                       const PackingSite& site) const {
-    std::vector<std::vector<Expr>> rows(plan.points_h);
-    for (int64_t x = 0; x < conv_.width.kernel; ++x) {
-      std::vector<Expr> taps(conv_.height.kernel);
-      for (int64_t y = 0; y < conv_.height.kernel; ++y) taps[y] = site.load_tap(y, x);
-      const std::vector<Expr> column =
-          Multiply(b, transforms.vertical.filter, taps, /*fused=*/false);
-      for (int64_t i = 0; i < plan.points_h; ++i) rows[i].push_back(column[i]);
-    }
-    for (int64_t i = 0; i < plan.points_h; ++i) {
-      const std::vector<Expr> row =
-          k.compact != 0 ? rows[i]
-                         : Multiply(b, transforms.horizontal.filter, rows[i], /*fused=*/false);
-      const int64_t length = std::ssize(row);
-      for (int64_t j = 0; j < length; ++j) {
-        site.store_row(k.compact != 0 ? (i * conv_.channels + site.channel) * length + j
-                                      : (i * length + j) * conv_.channels + site.channel,
-                       row[j]);
-      }
-    }
-  }
-
-  // Down the columns into the scratch, then along the rows to `grid`. Loops over one-dimensional
-  // transforms keep the code small and every value in a register.
-  void TransformInput(Builder& b, const Knobs& k, const Plan& plan, const Transforms& transforms,
-                      const Expr& patch, const Expr& grid) const {
-    const Window& h = conv_.height;
-    const Window& w = conv_.width;
-    const Point at = Unflatten(b, patch, {conv_.batch, plan.patches_h, plan.patches_w});
-    const Expr top = b.Let(h.Source<Expr>(at[1] * k.tile_h, 0));
-    const Expr left = b.Let(w.Source<Expr>(at[2] * k.tile_w, 0));
-    const int64_t last_y = h.Source(plan.patches_h * k.tile_h - 1, h.kernel - 1);
-    const int64_t last_x = w.Source(plan.patches_w * k.tile_w - 1, w.kernel - 1);
-    b.For(CeilDiv(conv_.channels, kRunChannels), [&](const Expr& run) {
-      const Expr first = b.Let(run * kRunChannels);
-      const Expr vectors =
-          b.Let(conv_.channels % kRunChannels == 0
-                    ? kRunChannels / lanes_
-                    : (Min(conv_.channels - first, kRunChannels) + (lanes_ - 1)) / lanes_);
-      b.For(plan.points_w, [&](const Expr& j) {
-        const Site input = Site::Prologue(b, workload_, lanes_, {at[0], first, top, left + j});
-        std::vector<Expr> present(plan.points_h);
-        for (int64_t i = 0; i < plan.points_h; ++i) {
-          present[i] = b.Let(And(IsInside(w, left + j, last_x), IsInside(h, top + i, last_y)));
-        }
-        b.For(vectors, [&](const Expr& vector) {
-          const Expr channel = vector * lanes_;
-          const Expr count = b.Let(ActiveLanes(first + channel, conv_.channels, lanes_, lanes_));
-          std::vector<Expr> column(plan.points_h);
-          for (int64_t i = 0; i < plan.points_h; ++i) {
-            column[i] = b.Var(ir::Constant(0, lanes_));
-            b.If(present[i], [&] { b.Set(column[i], input.Value({0, channel, i, 0}, count)); });
-            input.Prefetch({0, channel, i, k.tile_w}, lanes_);  // The next patch's.
-          }
-          StoreEvery(b, b.Let(b.scratch() + j * kRunChannels + channel),
-                     plan.points_w * kRunChannels, Multiply(b, transforms.vertical.input, column));
-        });
-      });
-      b.For(plan.points_h, [&](const Expr& i) {
-        b.For(vectors, [&](const Expr& vector) {
-          const Expr from =
-              b.Let(b.scratch() + i * (plan.points_w * kRunChannels) + vector * lanes_);
-          const Expr to =
-              b.Let(grid + i * (plan.points_w * plan.grid_stride) + first + vector * lanes_);
-          StoreEvery(b, to, plan.grid_stride,
-                     Multiply(b, transforms.horizontal.input,
-                              LoadEvery(from, kRunChannels, plan.points_w, lanes_)));
-        });
-      });
-    });
-  }
-
-  // A register tile's lines of output are prefetched a few under each slab.
-  void AskForOutput(Builder& b, const Knobs& k, const Plan& plan, const Panels::Place& place,
-                    const Visit& visit, Product& product) const {
-    const int64_t lines = visit.patches * k.tile_h;
-    product.errand_count = CeilDiv(lines, visit.slabs);
-    product.errand = [&, lines, visit](const Expr& item) {
-      const Expr line = b.Let(visit.slab * product.errand_count + item);
-      const Point at = Unflatten(b, b.Let(visit.first_patch + line / k.tile_h),
-                                 {conv_.batch, plan.patches_h, plan.patches_w});
-      const Expr y = b.Let(at[1] * k.tile_h + line % k.tile_h);
-      b.If(And(line < lines, y < conv_.height.output()), [&] {
-        const Site output =
-            Site::Epilogue(b, workload_, lanes_, {at[0], place.first_filter, y, at[2] * k.tile_w});
-        b.For(k.tile_w, [&](const Expr& x) { output.Prefetch({0, 0, 0, x}, plan.tile.width()); });
-      });
-    };
-  }
-
-  // The first pass overwrites the products in place.
-  void TransformOutput(Builder& b, const Knobs& k, const Plan& plan, const Transforms& transforms,
-                       const Expr& patch, const Panels::Place& place, const Expr& products) const {
-    const int64_t lines = conv_.height.output();
-    const int64_t columns = conv_.width.output();
-    const int64_t row_stride = plan.points_w * plan.product_stride;
-    const Point at = Unflatten(b, patch, {conv_.batch, plan.patches_h, plan.patches_w});
-    const Expr top = b.Let(at[1] * k.tile_h);
-    const Expr left = b.Let(at[2] * k.tile_w);
-    b.For(plan.points_w, [&](const Expr& j) {
-      b.For(k.vectors, [&](const Expr& vector) {
-        const Expr column = b.Let(products + j * plan.product_stride + vector * lanes_);
-        StoreEvery(b, column, row_stride,
-                   Multiply(b, transforms.vertical.output,
-                            LoadEvery(column, row_stride, plan.points_h, lanes_)));
-      });
-    });
-    const int64_t always_present = columns - (plan.patches_w - 1) * k.tile_w;
-    b.For(lines % k.tile_h == 0 ? k.tile_h : Min(lines - top, k.tile_h), [&](const Expr& i) {
-      b.For(k.vectors, [&](const Expr& vector) {
-        const Expr row = b.Let(products + i * row_stride + vector * lanes_);
-        const std::vector<Expr> values =
-            Multiply(b, transforms.horizontal.output,
-                     LoadEvery(row, plan.product_stride, plan.points_w, lanes_));
-        const Site output = Site::Epilogue(
-            b, workload_, lanes_, {at[0], place.first_filter + vector * lanes_, top + i, left});
-        const Expr count = b.Let(plan.panels.Active(place, vector));
-        for (int64_t j = 0; j < k.tile_w; ++j) {
-          b.If((j < always_present ? Expr(0) : left + j) < columns,
-               [&] { output.Store({0, 0, 0, j}, count, values[j]); });
-        }
-      });
-    });
-  }
-
-  void EmitPart(Builder& b, const Knobs& k, const Plan& plan, const Transforms& transforms,
+  void EmitPart(Builder& b, const Knobs& k, const Plan& plan, const PatchTransforms& transforms,
                 const Expr& part) const {
     const Point at = Unflatten(b, part, {plan.filter_parts, plan.blocks});
     const Range panels = Share(b, at[0], plan.filter_parts, plan.panels.count());
     const Range tiles = Share(b, at[1], plan.blocks, plan.tiles);
     const Range patches = {b.Let(tiles.begin * k.rows),
                            b.Let(Min(tiles.end * k.rows, plan.patches))};
-    const Expr products = b.Let(b.scratch() + plan.points * kRunChannels);
+    const Expr products = b.Let(b.scratch() + transforms.scratch_floats());
     const Expr grids = b.Let(k.shared != 0 ? SharedMemory(b, workload_) + patches.begin * pitch_
                                            : products + plan.points * plan.product_stride);
     if (k.shared == 0) {
       b.For(patches.begin, patches.end, [&](const Expr& patch) {
-        TransformInput(b, k, plan, transforms, patch,
-                       b.Let(grids + (patch - patches.begin) * pitch_));
+        transforms.Input(b, patch, b.Let(grids + (patch - patches.begin) * pitch_),
+                         plan.grid_stride);
       });
     }
     b.For(panels.begin, panels.end, [&](const Expr& panel) {
       const Work work = {
           tiles, grids, products, plan.panels.Locate(b, panel),
           b.Let(b.argument(workload_.stage().weights) + panel * plan.panels.floats())};
-      EmitProducts(b, k, plan, transforms.horizontal, work);
+      EmitProducts(b, k, plan, transforms, work);
       b.For(patches.begin, patches.end, [&](const Expr& patch) {
-        TransformOutput(b, k, plan, transforms, patch, work.place,
-                        b.Let(products + (patch - patches.begin) * plan.tile.width()));
+        transforms.Output(b, patch, plan.panels, work.place,
+                          b.Let(products + (patch - patches.begin) * plan.tile.width()),
+                          plan.product_stride);
       });
     });
   }
 
   // A slab of weights serves one point or, if compact, one row of points, a pair at a time.
-  void EmitProducts(Builder& b, const Knobs& k, const Plan& plan, const ToomCook& horizontal,
+  void EmitProducts(Builder& b, const Knobs& k, const Plan& plan, const PatchTransforms& transforms,
                     const Work& work) const {
     const int64_t slabs = k.compact != 0 ? plan.points_h : plan.points;
-    const std::vector<Shape> groups = k.compact != 0 ? horizontal.pairs : std::vector<Shape>{{0}};
-    const int64_t least_tiles = plan.tiles / plan.blocks;
+    const std::vector<Shape> groups =
+        k.compact != 0 ? transforms.horizontal().pairs : std::vector<Shape>{{0}};
     b.For(slabs, [&](const Expr& slab) {
-      const Expr weights = b.Let(work.weights + slab * (plan.panels.floats() / slabs));
-      const Expr first_point = b.Let(slab * (plan.points / slabs));
       for (int64_t turn = 0; turn < std::ssize(groups); ++turn) {
-        const Shape& points = groups[turn];
         RegisterTile whole = plan.tile;
-        whole.products = std::ssize(points);
-        ForEachTile(
-            b, whole, plan.patches, work.tiles, [&](const Expr& index, const RegisterTile& tile) {
-              const Expr position = b.Let(index - work.tiles.begin);
-              Product product = {
-                  work.grids + first_point * plan.grid_stride + position * (k.rows * pitch_),
-                  pitch_,
-                  {{conv_.channels, 1}},
-                  weights};
-              if (k.prefetch != 0)
-                product.lookahead = {least_tiles * std::ssize(groups),
-                                     turn * least_tiles + position};
-              if (k.compact != 0) MixWeights(b, plan, horizontal, points, product);
-              if (turn == 0)
-                AskForOutput(b, k, plan, work.place, {index * k.rows, tile.rows, slab, slabs},
-                             product);
-              const Sums sums = ZeroSums(b, tile);
-              Accumulate(b, tile, product, sums);
-              const Expr results = b.Let(work.products + first_point * plan.product_stride +
-                                         position * (k.rows * tile.width()));
-              const size_t each = sums.size() / points.size();
-              for (size_t which = 0; which < points.size(); ++which) {
-                StoreSums(b, results + points[which] * plan.product_stride,
-                          std::span(sums).subspan(which * each, each));
-              }
-            });
+        whole.products = std::ssize(groups[turn]);
+        ForEachTile(b, whole, plan.patches, work.tiles,
+                    [&](const Expr& index, const RegisterTile& tile) {
+                      EmitTile(b, k, plan, transforms, work,
+                               {tile, index, slab, slabs, groups[turn], turn, std::ssize(groups)});
+                    });
       }
     });
   }
 
-  static void MixWeights(Builder& b, const Plan& plan, const ToomCook& horizontal,
-                         const Shape& points, Product& product) {
-    Matrix rows;
-    product.offsets.clear();
-    for (const int64_t point : points) {
-      rows.push_back(horizontal.filter[point]);
-      product.offsets.push_back(point * plan.grid_stride);
+  void EmitTile(Builder& b, const Knobs& k, const Plan& plan, const PatchTransforms& transforms,
+                const Work& work, const Visit& visit) const {
+    const Expr position = b.Let(visit.index - work.tiles.begin);
+    const Expr first_point = b.Let(visit.slab * (plan.points / visit.slabs));
+    Product product = {work.grids + first_point * plan.grid_stride + position * (k.rows * pitch_),
+                       pitch_,
+                       {{conv_.channels, 1}},
+                       b.Let(work.weights + visit.slab * (plan.panels.floats() / visit.slabs))};
+    if (k.prefetch != 0) {
+      const int64_t least_tiles = plan.tiles / plan.blocks;
+      product.lookahead = {least_tiles * visit.turns, visit.turn * least_tiles + position};
     }
-    product.mix = [&b, rows](std::vector<Expr> taps) { return Multiply(b, rows, std::move(taps)); };
+    Matrix mixing;
+    if (k.compact != 0) {
+      product.offsets.clear();
+      for (const int64_t point : visit.points) {
+        mixing.push_back(transforms.horizontal().filter[point]);
+        product.offsets.push_back(point * plan.grid_stride);
+      }
+      product.mix = [&](std::vector<Expr> taps) { return Multiply(b, mixing, std::move(taps)); };
+    }
+    // The tile's lines of output are prefetched a few under each slab.
+    const int64_t lines = visit.tile.rows * k.tile_h;
+    product.errand_count = visit.turn == 0 ? CeilDiv(lines, visit.slabs) : 0;
+    product.errand = [&](const Expr& item) {
+      const Expr line = b.Let(visit.slab * product.errand_count + item);
+      b.If(line < lines, [&] {
+        transforms.PrefetchOutput(b, visit.index * k.rows + line / k.tile_h, line % k.tile_h,
+                                  plan.panels, work.place);
+      });
+    };
+    const Sums sums = ZeroSums(b, visit.tile);
+    Accumulate(b, visit.tile, product, sums);
+    const Expr results = b.Let(work.products + first_point * plan.product_stride +
+                               position * (k.rows * visit.tile.width()));
+    const size_t each = sums.size() / visit.points.size();
+    for (size_t which = 0; which < visit.points.size(); ++which) {
+      StoreSums(b, results + visit.points[which] * plan.product_stride,
+                std::span(sums).subspan(which * each, each));
+    }
   }
 
   const Workload& workload_;

@@ -38,7 +38,10 @@ std::vector<std::string> DescribeTuning(const proto::CompileReport& report) {
   for (const proto::TaskReport& task : report.tasks()) {
     if (!task.has_note()) continue;
     std::vector<std::string>& layers =
-        layers_by_reason[(task.tuned() ? "Nearest record, " : "Untuned, ") + task.note()];
+        layers_by_reason[(task.tuned() ? "From the " + task.source() +
+                                             (task.source() == "plan" ? "" : " record")
+                                       : "Untuned") +
+                         ", " + task.note()];
     layers.insert(layers.end(), task.layers().begin(), task.layers().end());
   }
   for (auto& [reason, layers] : layers_by_reason) {

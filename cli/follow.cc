@@ -30,7 +30,7 @@ StatusOr<proto::Progress> Follow(Client& client, const std::string& job,
     if (interrupted) context->TryCancel();
     const grpc::Status ended = reader->Finish();
     if (interrupted || HasEnded(progress)) break;
-    const Status status = client.Explain(ended);
+    Status status = client.Explain(ended);
     // A server that has never answered is more likely a mistake than a passing fault.
     if (!status.ok() && (!IsTransient(status) || progress.id().empty())) return status;
     if (std::exchange(trouble, Message(status)) != Message(status))

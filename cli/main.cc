@@ -66,6 +66,10 @@ class CommandLine {
       if (took_model) options_.model = dump_kinds_;
       options_.dump_code = took_model ? "" : dump_kinds_;
     }
+    // --device cpu keeps a command to this machine and its own log.
+    const char* server = std::getenv("HONE_SERVER");
+    if (server != nullptr && options_.server.empty() && options_.device != "cpu")
+      options_.server = server;
     HONE_RETURN_IF_ERROR(ApplyMachineFlags(options_));
     return action_(options_);
   }
@@ -88,8 +92,7 @@ class CommandLine {
   CLI::App* AddClientCommand(const char* name, const char* description, Action action,
                              CLI::App* parent = nullptr) {
     CLI::App* command = AddCommand(parent != nullptr ? parent : &app_, name, description, action);
-    command->add_option("--server", options_.server, "An access file, as `hone invite` writes it")
-        ->envname("HONE_SERVER");
+    command->add_option("--server", options_.server, "An access file (default: HONE_SERVER)");
     command->add_option("--rpc-tracker", options_.rpc_tracker,
                         "HOST:PORT, in place of the file's address");
     return command;

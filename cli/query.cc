@@ -51,6 +51,10 @@ Status Best(const Options& options) {
   const bool has_subject = !options.model.empty() || !options.conv2d.empty();
   if (has_subject && !options.job.empty())
     return BadInput("give only one of a model, --conv2d and --job");
+  if (!options.job.empty() && (!options.device.empty() || !options.target.empty() ||
+                               options.threads > 0 || !options.records_from.empty())) {
+    return BadInput("a job has its own device, target and threads");
+  }
   HONE_ASSIGN_OR_RETURN(Records records, Records::Open(options));
   std::optional<Subject> subject;
   if (has_subject) {

@@ -98,6 +98,10 @@ Status MergeRecords(const Options& options) {
 
 Status PruneRecords(const Options& options) {
   HONE_ASSIGN_OR_RETURN(const double age, ParseSeconds("--older-than", options.older_than));
+  if (options.tuning_records.empty() && !options.server.empty()) {
+    return BadInput(
+        "prune works on a file, not through HONE_SERVER; name the log with --tuning-records");
+  }
   const std::string path = options.tuning_records.empty() ? kDefaultLog : options.tuning_records;
   HONE_RETURN_IF_ERROR(OpenForReading(path).status());
   if (!IsLogFile(path))

@@ -39,9 +39,9 @@ StatusOr<proto::RunResult> Send(Client& client, const proto::RunPart::Header& he
   bool open = writer->Write(part);
   part.Clear();
   for (const Buffer& buffer : program.buffers) {
-    for (size_t done = 0; open && buffer.data && done < buffer.data->bytes().size();
-         done += kChunkBytes) {
-      part.set_data(buffer.data->bytes().substr(done, kChunkBytes));
+    const std::string_view bytes = buffer.data ? std::string_view(buffer.data->bytes()) : "";
+    for (size_t done = 0; open && done < bytes.size(); done += kChunkBytes) {
+      part.set_data(std::string(bytes.substr(done, kChunkBytes)));
       open = writer->Write(part);
     }
   }

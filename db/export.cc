@@ -84,7 +84,10 @@ Status CheckSelection(const proto::Selection& selection) {
       return BadInput("a plan lacks an id or a date");
     used.insert(plan.device_class());
   }
-  for (const proto::DeviceKey& key : selection.device_keys()) used.insert(key.device_class());
+  for (const proto::DeviceKey& key : selection.device_keys()) {
+    if (!std::isfinite(key.since())) return BadInput("a device key lacks a date");
+    used.insert(key.device_class());
+  }
   for (const proto::DeviceClass& device_class : selection.device_classes())
     used.erase(device_class.key());
   return used.empty() ? OkStatus() : BadInput("nothing defines device class '{}'", *used.begin());

@@ -80,9 +80,9 @@ Status Log::AddDeviceClass(const proto::DeviceClass& device_class) {
 
 Status Log::AddDeviceKey(const proto::DeviceKey& key) {
   return database_.Run(
-      "INSERT INTO device_keys VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET threads = "
-      "excluded.threads WHERE threads < excluded.threads",
-      {key.key(), key.device_class(), key.threads()});
+      "INSERT INTO device_keys VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE "
+      "SET threads = excluded.threads, since = excluded.since WHERE since < excluded.since",
+      {key.key(), key.device_class(), key.threads(), key.since()});
 }
 
 Status Log::AddTask(const proto::Task& task) {
@@ -156,7 +156,8 @@ Status Log::Absorb(const Path& other) {
     return database_.Script(R"(
       INSERT OR IGNORE INTO main.device_classes SELECT * FROM other.device_classes;
       INSERT INTO main.device_keys SELECT * FROM other.device_keys WHERE true
-        ON CONFLICT DO UPDATE SET threads = max(threads, excluded.threads);
+        ON CONFLICT DO UPDATE SET threads = excluded.threads, since = excluded.since
+        WHERE since < excluded.since;
       INSERT INTO main.tasks SELECT * FROM other.tasks WHERE true
         ON CONFLICT DO UPDATE SET workload = coalesce(workload, excluded.workload);
       INSERT OR IGNORE INTO main.batches SELECT * FROM other.batches;
@@ -207,6 +208,7 @@ StatusOr<std::vector<proto::DeviceKey>> Log::DeviceKeys() {
         key.set_key(row.Text());
         key.set_device_class(row.Text());
         key.set_threads(static_cast<int>(row.Integer()));
+        key.set_since(row.Real());
       }));
   return keys;
 }

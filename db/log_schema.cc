@@ -15,6 +15,7 @@ CREATE TABLE device_keys (
   key TEXT NOT NULL,
   device_class TEXT NOT NULL REFERENCES device_classes,
   threads INTEGER NOT NULL,
+  since REAL NOT NULL,
   PRIMARY KEY (key, device_class));
 
 CREATE TABLE tasks (

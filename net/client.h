@@ -32,6 +32,9 @@ class Client {
   // To a server in this process.
   explicit Client(std::shared_ptr<grpc::Channel> channel) : channel_(std::move(channel)) {}
 
+  // On a connection of its own, so that neither waits behind the other's data.
+  Client Another() const { return access_ ? Client(*access_) : *this; }
+
   bool remote() const { return access_.has_value(); }
   std::string address() const { return access_ ? access_->address() : "this process"; }
 

@@ -7,6 +7,12 @@
 
 namespace hone {
 
+double TaskSeconds(const Task& task, const proto::LeaseResult::Model& times) {
+  double seconds = 0;
+  for (const int step : task.steps) seconds += times.step_seconds(step);
+  return seconds;
+}
+
 Closing::Closing(const Program& program, const std::vector<Task>& tasks, Lineup defaults,
                  std::vector<Lineup> finalists, std::optional<Lineup> incumbent)
     : program_(program),
@@ -46,8 +52,7 @@ Lineup Closing::BestOfEach(const proto::LeaseResult& result) const {
     for (int variant = 0; variant < result.models_size(); ++variant) {
       const proto::LeaseResult::Model& model = result.models(variant);
       if (model.total().outcome() != proto::OK) continue;
-      double seconds = 0;
-      for (const int step : tasks_[task].steps) seconds += model.step_seconds(step);
+      const double seconds = TaskSeconds(tasks_[task], model);
       if (to_beat && seconds >= *to_beat) continue;
       to_beat = variant == 0 ? seconds * kMargin : seconds;
       best[task] = lineups_[variant][task];
@@ -75,7 +80,7 @@ StatusOr<std::optional<Closing::Outcome>> Closing::Accept(const proto::LeaseResu
       winner = variant;
     }
   }
-  return Outcome{lineups_[winner], times(0), times(winner)};
+  return Outcome{lineups_[winner], result.models(0), result.models(winner)};
 }
 
 }  // namespace hone

@@ -17,8 +17,8 @@ class Closing {
  public:
   struct Outcome {
     Lineup winner;
-    proto::Measurement default_times;
-    proto::Measurement winner_times;
+    proto::LeaseResult::Model default_times;
+    proto::LeaseResult::Model winner_times;
   };
 
   // `finalists[0]` are the holders. `incumbent` is the model's earlier plan, which stays unless it
@@ -42,5 +42,8 @@ class Closing {
   std::vector<Lineup> lineups_;
   bool duelling_ = false;
 };
+
+// The time of all of a task's layers.
+double TaskSeconds(const Task& task, const proto::LeaseResult::Model& times);
 
 }  // namespace hone

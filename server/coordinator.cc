@@ -5,6 +5,7 @@
 #include <set>
 
 #include "base/numbers.h"
+#include "base/text.h"
 #include "server/query.h"
 
 namespace hone {
@@ -35,7 +36,7 @@ Status Coordinator::Changed(Entry& entry, double now) {
   const proto::Progress progress = entry.Progress(now);
   for (auto& [key, member] : fleet_.members()) {
     if (!member.held || member.held->job != progress.id()) continue;
-    entry.job->Return(fleet_.Release(member).lease.id());
+    entry.job->Return(Recall(member, now).lease.id());
   }
   HONE_RETURN_IF_ERROR(board_.Retire(entry, now));
   Report(fmt::format("job {} {} after {} trials{}", progress.id(), StateName(progress.state()),
@@ -43,7 +44,7 @@ Status Coordinator::Changed(Entry& entry, double now) {
   return OkStatus();
 }
 
-std::string Coordinator::WhyNoWorker(const std::string& device,
+std::string Coordinator::WhyNoWorker(const proto::Placement& wanted,
                                      const std::function<bool(const Member&)>& fits, double now) {
   std::set<std::string> others;
   std::string unwell;
@@ -55,19 +56,27 @@ std::string Coordinator::WhyNoWorker(const std::string& device,
       unwell = fmt::format("the worker on {} is {}{}{}", member.info.host(), status.state(),
                            status.note().empty() ? "" : ": ", status.note());
     } else if (!member.lost && others.size() < 8) {
-      others.insert(fmt::format("'{}' ({}, {} threads)", member.info.key(),
-                                member.info.device_class().key(), member.info.threads()));
+      others.insert(fmt::format("'{}' ({}, {})", member.info.key(),
+                                member.info.device_class().key(),
+                                Count(member.info.threads(), "thread")));
     }
   }
   const std::string attached =
       others.empty() ? "none is attached" : fmt::format("attached are {}", fmt::join(others, ", "));
-  return fmt::format("no worker matches{}: {}", device.empty() ? "" : " device '" + device + "'",
-                     unwell.empty() ? attached : unwell);
+  std::string wish = wanted.device().empty() ? "" : fmt::format(" device '{}'", wanted.device());
+  if (!wanted.target().empty())
+    wish +=
+        fmt::format(" for target '{}' (a worker takes one, by its own --target)", wanted.target());
+  if (wanted.threads() > 0) wish += fmt::format(" with {}", Count(wanted.threads(), "thread"));
+  return fmt::format("no worker matches{}: {}", wish, unwell.empty() ? attached : unwell);
 }
 
 std::string Coordinator::WhyNoWorker(const proto::RunPart::Header& header, double now) {
+  proto::Placement wanted;
+  wanted.set_device(header.device());
+  wanted.set_threads(header.setting().threads());
   return WhyNoWorker(
-      header.device(),
+      wanted,
       [&](const Member& member) { return member.Serves(header.device(), header.setting()); }, now);
 }
 
@@ -75,7 +84,7 @@ proto::Progress Coordinator::ProgressOf(const Entry& entry, double now) {
   proto::Progress progress = entry.Progress(now);
   if (!entry.ended() && progress.workers() == 0 && !progress.has_note()) {
     const std::string why = WhyNoWorker(
-        progress.device(), [&](const Member& member) { return entry.IsFor(member); }, now);
+        entry.request.placement(), [&](const Member& member) { return entry.IsFor(member); }, now);
     if (!why.empty()) progress.set_note(why);
   }
   return progress;
@@ -183,9 +192,9 @@ StatusOr<proto::RunResult> Coordinator::Run(const std::shared_ptr<RemoteRun>& ru
         member.held ? leased_runs_.find(member.held->lease.id()) : leased_runs_.end();
     if (leased == leased_runs_.end() || leased->second != run) continue;
     leased_runs_.erase(leased);
-    fleet_.Release(member);
+    Recall(member, options_.clock());
   }
-  return *std::move(run->outcome);
+  return std::move(run->outcome).value_or(Failure("the run has no outcome"));
 }
 
 proto::DeviceList Coordinator::Devices() {
@@ -197,6 +206,21 @@ proto::DeviceList Coordinator::Devices() {
     return std::tie(device.info().key(), device.info().host());
   });
   return list;
+}
+
+std::vector<proto::DeviceKey> Coordinator::Attached(const std::string& device) {
+  std::map<std::string, proto::DeviceKey> widest;
+  const std::scoped_lock lock(mutex_);
+  for (const auto& [key, member] : fleet_.members()) {
+    const std::string& device_class = member.info.device_class().key();
+    if (member.lost || (device != member.info.key() && device != device_class)) continue;
+    if (proto::DeviceKey& best = widest[device_class]; best.threads() < member.info.threads())
+      best = DeviceKeyOf(member.info);
+  }
+  std::vector<proto::DeviceKey> keys;
+  keys.reserve(widest.size());
+  for (const auto& [device_class, key] : widest) keys.push_back(key);
+  return keys;
 }
 
 void Coordinator::Close() {

@@ -54,7 +54,9 @@ class Coordinator {
 
   StatusOr<proto::Assignment> Sync(const std::string& credential, const proto::WorkerState& state);
   proto::DeviceList Devices();
-  // Forgets a revoked credential's workers.
+  // The keys and classes of the workers that are there now and answer to `device`.
+  std::vector<proto::DeviceKey> Attached(const std::string& device);
+  // Forgets a revoked credential's workers, and cancels its jobs.
   void Dismiss(const std::string& credential);
 
   // Ends all waits, now and later.
@@ -69,12 +71,16 @@ class Coordinator {
 
   // Reads the clock, and does what has fallen due.
   double Tick();
+  double heartbeat_seconds() const { return options_.lease_timeout_seconds / 5; }
+  Fleet::Held Recall(Member& member, double now) {
+    return fleet_.Recall(member, now + 2 * heartbeat_seconds());
+  }
   void Report(const std::string& event) const;
   StatusOr<proto::Progress> ProgressOf(const std::string& job, double now);
   proto::Progress ProgressOf(const Entry& entry, double now);
   // Empty if some healthy worker fits.
-  std::string WhyNoWorker(const std::string& device, const std::function<bool(const Member&)>& fits,
-                          double now);
+  std::string WhyNoWorker(const proto::Placement& wanted,
+                          const std::function<bool(const Member&)>& fits, double now);
   std::string WhyNoWorker(const proto::RunPart::Header& header, double now);
   // Wakes the job's watchers. If it has ended, takes back its leases and retires it.
   Status Changed(Entry& entry, double now);

@@ -19,6 +19,20 @@ std::string NameOf(const Fleet::Member& member) {
   return fmt::format("worker '{}' on {}", member.info.key(), member.info.host());
 }
 
+// A worker that merely comes back changes nothing, so that exports stay the same.
+Status RememberKey(Log& log, const proto::WorkerInfo& info, double now) {
+  proto::DeviceKey key = DeviceKeyOf(info);
+  HONE_ASSIGN_OR_RETURN(const std::vector<proto::DeviceKey> known, log.DeviceKeys());
+  for (const proto::DeviceKey& each : known) {
+    if (each.key() == key.key() && each.device_class() == key.device_class() &&
+        each.threads() == key.threads())
+      return OkStatus();
+  }
+  key.set_since(now);
+  HONE_RETURN_IF_ERROR(log.AddDeviceClass(info.device_class()));
+  return log.AddDeviceKey(key);
+}
+
 }  // namespace
 
 double Coordinator::Tick() {
@@ -46,7 +60,7 @@ double Coordinator::Tick() {
 }
 
 void Coordinator::TakeBack(Member& member, bool vanished, double now) {
-  const Fleet::Held held = fleet_.Release(member);
+  const Fleet::Held held = member.lost ? fleet_.Release(member) : Recall(member, now);
   if (Entry* entry = board_.Find(held.job)) {
     if (vanished) {
       entry->job->Lose(held.lease.id(), now);
@@ -75,6 +89,12 @@ void Coordinator::Dismiss(const std::string& credential) {
     if (member.held) TakeBack(member, /*vanished=*/false, now);
     fleet_.Remove(member);
   }
+  for (auto next = board_.entries().begin(); next != board_.entries().end();) {
+    Entry& entry = *next++;
+    if (entry.owner != credential) continue;
+    entry.End(proto::Progress::CANCELLED, "its owner was revoked", now);
+    Changed(entry, now).IgnoreError();
+  }
 }
 
 StatusOr<Fleet::Member*> Coordinator::CheckIn(const std::string& credential,
@@ -82,14 +102,7 @@ StatusOr<Fleet::Member*> Coordinator::CheckIn(const std::string& credential,
   const proto::WorkerInfo& info = state.info();
   Member* member = fleet_.Find(credential, info.id());
   if (member == nullptr) {
-    if (!info.key().empty()) {
-      proto::DeviceKey key;
-      key.set_key(info.key());
-      key.set_device_class(info.device_class().key());
-      key.set_threads(info.threads());
-      HONE_RETURN_IF_ERROR(log_.AddDeviceClass(info.device_class()));
-      HONE_RETURN_IF_ERROR(log_.AddDeviceKey(key));
-    }
+    if (!info.key().empty()) HONE_RETURN_IF_ERROR(RememberKey(log_, info, now));
     HONE_ASSIGN_OR_RETURN(member, fleet_.Add(credential, info));
     Report(fmt::format("{} attached: {}", NameOf(*member), info.device_class().key()));
   }
@@ -107,7 +120,7 @@ void Coordinator::Refuse(Member& member, Entry& entry, const std::string& error,
   const auto stands_in = [&](const Member& other) {
     return &other != &member && entry.IsFor(other);
   };
-  if (++entry.worker_errors >= kMostWorkerErrors || !WhyNoWorker("", stands_in, now).empty()) {
+  if (++entry.worker_errors >= kMostWorkerErrors || !WhyNoWorker({}, stands_in, now).empty()) {
     entry.End(proto::Progress::FAILED,
               member.info.key().empty() ? error : NameOf(member) + ": " + error, now);
   }
@@ -199,16 +212,18 @@ StatusOr<proto::Assignment> Coordinator::Sync(const std::string& credential,
   }
   if (state.running().empty() && state.draining()) {
     if (member->held) TakeBack(*member, /*vanished=*/false, now);
+    fleet_.NoteStopped(*member);
     Report(NameOf(*member) + " has left");
     fleet_.Remove(*member);
     return reply;
   }
+  if (state.running().empty()) fleet_.NoteStopped(*member);
   if (!member->held && state.running().empty() && member->Healthy(now)) Assign(*member, now);
 
   // Idle workers ask again, and not wait in a call, so that a thousand of them need no threads. All
   // together, they ask about this many times a second.
   constexpr double kIdleCallsPerSecond = 200;
-  const double heartbeat = options_.lease_timeout_seconds / 5;
+  const double heartbeat = heartbeat_seconds();
   reply.set_wait_seconds(std::min(
       heartbeat,
       std::max(kTickSeconds, static_cast<double>(fleet_.members().size()) / kIdleCallsPerSecond)));

@@ -34,6 +34,14 @@ Status CheckWorkerState(const proto::WorkerState& state) {
   return FromProto(info.device_class()).status();
 }
 
+proto::DeviceKey DeviceKeyOf(const proto::WorkerInfo& info) {
+  proto::DeviceKey key;
+  key.set_key(info.key());
+  key.set_device_class(info.device_class().key());
+  key.set_threads(info.threads());
+  return key;
+}
+
 bool Fleet::Member::Serves(const std::string& device, const proto::Setting& setting) const {
   const std::string& own_class = info.device_class().key();
   return own_class == setting.device_class().key() && info.threads() >= setting.threads() &&
@@ -83,7 +91,8 @@ void Fleet::Remove(const Member& member) {
   HONE_CHECK(!member.held);
   for (const std::string& id : {member.info.machine(), member.info.build_machine()}) {
     const auto machine = machines_.find(id);
-    if (machine != machines_.end() && machine->second.timing + machine->second.building == 0)
+    if (machine != machines_.end() && machine->second.timing + machine->second.building == 0 &&
+        machine->second.stopping.empty())
       machines_.erase(machine);
   }
   members_.erase(KeyOf(member.credential, member.info.id()));
@@ -100,7 +109,8 @@ bool Fleet::TakeTurn(const Member& member, double now) {
     return !machine.next.empty() && machine.next != id && now < machine.asked + kTurnKeptSeconds;
   };
   if (promised(device) || promised(builder)) return false;
-  const bool free = device.timing + device.building + builder.timing == 0;
+  const bool free = device.timing + device.building + builder.timing == 0 &&
+                    now >= std::max(device.stopping_until, builder.stopping_until);
   for (Machine* machine : {&device, &builder}) {
     machine->next = free ? "" : id;
     machine->asked = now;
@@ -121,6 +131,20 @@ Fleet::Held Fleet::Release(Member& member) {
   Held held = *std::move(member.held);
   member.held.reset();
   return held;
+}
+
+Fleet::Held Fleet::Recall(Member& member, double until) {
+  Machine& machine = machines_[member.info.machine()];
+  machine.stopping = member.info.id();
+  machine.stopping_until = until;
+  return Release(member);
+}
+
+void Fleet::NoteStopped(const Member& member) {
+  const auto machine = machines_.find(member.info.machine());
+  if (machine == machines_.end() || machine->second.stopping != member.info.id()) return;
+  machine->second.stopping.clear();
+  machine->second.stopping_until = 0;
 }
 
 bool Fleet::Judge(Member& member, double slowness, double now) {

@@ -13,6 +13,8 @@ namespace hone {
 // Refuses a state that is malformed, or from a worker of another version.
 Status CheckWorkerState(const proto::WorkerState& state);
 
+proto::DeviceKey DeviceKeyOf(const proto::WorkerInfo& info);
+
 class Fleet {
  public:
   struct Held {
@@ -57,6 +59,9 @@ class Fleet {
   bool TakeTurn(const Member& member, double now);
   void Hold(Member& member, Held held);
   Held Release(Member& member);
+  // For a worker that does not know yet. Its machine stays taken until it has stopped, or `until`.
+  Held Recall(Member& member, double until);
+  void NoteStopped(const Member& member);
 
   // Notes how slow the member was beside its class. A few odd batches in a row set it aside for a
   // while, unless it is the last of its kind. Returns whether that has just happened.
@@ -68,6 +73,8 @@ class Fleet {
     int building = 0;
     std::string next;  // The worker whose turn comes next.
     double asked = 0;
+    std::string stopping;  // A worker that may still be running a recalled lease.
+    double stopping_until = 0;
   };
 
   std::map<std::string, Member> members_;

@@ -289,13 +289,18 @@ Status Job::AcceptModels(const proto::LeaseResult& result, double now) {
   plan.set_device_class(progress_.device_class());
   plan.set_threads(setting_.threads);
   plan.set_created(now);
-  *plan.mutable_default_seconds() = outcome->default_times.seconds();
-  *plan.mutable_tuned_seconds() = outcome->winner_times.seconds();
+  *plan.mutable_default_seconds() = outcome->default_times.total().seconds();
+  *plan.mutable_tuned_seconds() = outcome->winner_times.total().seconds();
   for (size_t index = 0; index < tasks_.size(); ++index) {
     if (demands_[index].task->holder().seconds == 0) continue;  // Never measured, so not tuned.
     proto::Plan::Choice* choice = plan.add_choices();
     choice->set_task(tasks_[index].key.id());
     choice->set_schedule(outcome->winner[index]);
+    const double seconds = TaskSeconds(tasks_[index], outcome->winner_times);
+    const bool changed = choice->schedule() != demands_[index].task->search().DefaultSchedule();
+    choice->set_seconds(seconds / demands_[index].layers);
+    choice->set_gain(
+        changed && seconds > 0 ? TaskSeconds(tasks_[index], outcome->default_times) / seconds : 1);
   }
   HONE_RETURN_IF_ERROR(log_.AddPlan(plan));
   progress_.set_default_ms(1e3 * Median(plan.default_seconds()));

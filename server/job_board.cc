@@ -91,15 +91,6 @@ StatusOr<JobBoard::Entry*> JobBoard::Add(proto::JobRequest request, const std::s
         fmt::format("'{}' has its limit of {} jobs under way", owner, kMaxJobsEach));
   }
   Entry entry = {std::move(request), owner};
-  if (!entries_.empty())
-    entry.usage = std::ranges::max_element(entries_, std::less(), &Entry::usage)->usage;
-  // A newcomer starts level with the least served of the jobs that it competes with.
-  for (const Entry& other : entries_) {
-    if (other.job && other.request.priority() == entry.request.priority() &&
-        other.request.placement().device() == entry.request.placement().device()) {
-      entry.usage = std::min(entry.usage, other.usage);
-    }
-  }
   HONE_RETURN_IF_ERROR(state_.PutJob({entry.request, entry.Progress(now)}));
   Entry& added = entries_.emplace_back(std::move(entry));
   added.trouble = Message(Start(added, worker, now));
@@ -117,6 +108,15 @@ std::vector<JobBoard::Entry*> JobBoard::InTurn(const Fleet::Member& member) {
   for (Entry& entry : entries_) {
     if (!entry.ended() && entry.IsFor(member)) eligible.push_back(&entry);
   }
+  // A job gets no credit for time when it was absent or could not run: it is never more than two
+  // leases behind those that it competes with.
+  std::map<int, double> floors;
+  for (const Entry* entry : eligible) {
+    double& floor = floors[entry->request.priority()];
+    floor = std::max(floor, entry->usage - 2 * entry->typical_lease_seconds);
+  }
+  for (Entry* entry : eligible)
+    entry->usage = std::max(entry->usage, floors[entry->request.priority()]);
   std::ranges::stable_sort(eligible, std::less(), [](const Entry* entry) {
     return std::pair(-int64_t{entry->request.priority()}, entry->usage);
   });

@@ -23,7 +23,7 @@ class JobBoard {
     std::unique_ptr<Job> job = nullptr;
     // Set if it ends without a job, or outside it.
     std::optional<proto::Progress> last_word = std::nullopt;
-    // Seconds of workers' time, counted from where the other jobs stood when it came.
+    // Seconds of workers' time. Only differences between competing jobs mean anything.
     double usage = 0;
     double typical_lease_seconds = 1;
     int worker_errors = 0;

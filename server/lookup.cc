@@ -26,6 +26,20 @@ std::pair<int, std::string> Differences(const proto::Task& recorded, const proto
   return {distance, fmt::format("tuned with {}", fmt::join(ways, " and "))};
 }
 
+Choice FromPlan(const proto::Plan& plan, const proto::Plan::Choice& entry, const Schedule& schedule,
+                const Task& task, const Choice& otherwise) {
+  proto::Record figures;
+  *figures.mutable_task() = task.key;
+  figures.set_device_class(plan.device_class());
+  figures.set_seconds(entry.seconds());
+  figures.set_gain(entry.gain());
+  const bool overtaken = otherwise.source == Choice::Source::kRecord &&
+                         otherwise.schedule != schedule && otherwise.record &&
+                         otherwise.record->created() > plan.created();
+  return {Choice::Source::kPlan, schedule, figures,
+          overtaken ? "there is a newer record, which tuning the model again will try in it" : ""};
+}
+
 }  // namespace
 
 StatusOr<Schedule> LegalSchedule(const std::string& text, const Task& task,
@@ -71,19 +85,19 @@ StatusOr<std::vector<Choice>> ChooseSchedules(Log& log, const std::string& model
                                               const std::string& device_class) {
   HONE_ASSIGN_OR_RETURN(const std::optional<proto::Plan> plan,
                         log.NewestPlan(model, device_class, setting.threads));
-  std::map<std::string, std::string> planned;
+  std::map<std::string, proto::Plan::Choice> planned;
   if (plan) {
-    for (const proto::Plan::Choice& each : plan->choices()) planned[each.task()] = each.schedule();
+    for (const proto::Plan::Choice& each : plan->choices()) planned[each.task()] = each;
   }
   std::vector<Choice> choices;
   for (const Task& task : tasks) {
     HONE_ASSIGN_OR_RETURN(std::vector<proto::Record> records, log.RecordsFor(task.key.identity()));
     Choice choice = ChooseRecord(std::move(records), task, setting, device_class);
-    if (const auto text = planned.find(task.key.id()); text != planned.end()) {
-      HONE_ASSIGN_OR_RETURN(const bool wrong,
-                            log.GaveWrongAnswer(task.key.id(), device_class, text->second));
-      const StatusOr<Schedule> schedule = LegalSchedule(text->second, task, setting);
-      if (schedule.ok() && !wrong) choice = {Choice::Source::kPlan, *schedule, choice.record};
+    if (const auto entry = planned.find(task.key.id()); plan && entry != planned.end()) {
+      HONE_ASSIGN_OR_RETURN(const bool wrong, log.GaveWrongAnswer(task.key.id(), device_class,
+                                                                  entry->second.schedule()));
+      const StatusOr<Schedule> schedule = LegalSchedule(entry->second.schedule(), task, setting);
+      if (schedule.ok() && !wrong) choice = FromPlan(*plan, entry->second, *schedule, task, choice);
     }
     if (choice.source != Choice::Source::kDefault && device_class != setting.target.key()) {
       choice.source = Choice::Source::kNearest;

@@ -20,9 +20,9 @@ struct Choice {
 
   Source source = Source::kDefault;
   Schedule schedule;
-  // The best legal record, unless there is none. A plan may hold another schedule.
+  // What was measured of the schedule, unless it is the default. For a plan, inside the model.
   std::optional<proto::Record> record = std::nullopt;
-  // Why the source is kNearest or kDefault.
+  // Why the source is kNearest or kDefault, or a plan is out of date.
   std::string note = {};
 };
 

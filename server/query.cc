@@ -47,24 +47,33 @@ Status UnknownDevice(Log& log, const proto::Placement& placement) {
 }
 
 StatusOr<Machine> Resolve(Log& log, const proto::Placement& placement,
-                          const std::optional<Setting>& fallback) {
+                          const std::optional<Setting>& fallback, const AttachedWorkers& attached) {
   HONE_ASSIGN_OR_RETURN(const TargetRequest wanted, ParseTarget(placement.target()));
   const bool named = !placement.device().empty();
   if (fallback && (named ? placement.device() == fallback->target.key() : wanted.isa == nullptr)) {
     return Machine{fallback->target, fallback->threads};
   }
   HONE_ASSIGN_OR_RETURN(const auto classes, FittingClasses(log, placement));
+  const std::vector<proto::DeviceKey> present =
+      named && attached ? attached(placement.device()) : std::vector<proto::DeviceKey>();
+  // A key outlives its boards. Classes that are attached now come first, then those with records.
+  int best_standing = named ? 0 : 1;
   std::vector<Machine> machines;
   std::vector<std::string> keys;
   for (const auto& [each, offered] : classes) {
     HONE_ASSIGN_OR_RETURN(const int recorded, log.RecordedThreads(each.key()));
-    // An emulator's times never stand for a real board's, unless it is asked for by name.
-    if (!named && (recorded == 0 || each.emulated())) continue;
+    const auto live = std::ranges::find(present, each.key(), &proto::DeviceKey::device_class);
+    const int standing = live != present.end() ? 2 : std::min(recorded, 1);
+    if (standing < best_standing || (!named && each.emulated())) continue;
+    if (standing > std::exchange(best_standing, standing)) {
+      machines.clear();
+      keys.clear();
+    }
+    int threads = offered > 0 ? offered : recorded;
+    if (live != present.end()) threads = live->threads();
+    if (!named && fallback && each.key() == fallback->target.key()) threads = fallback->threads;
     HONE_ASSIGN_OR_RETURN(const Target target, FromProto(each));
-    const bool own = !named && fallback && each.key() == fallback->target.key();
-    machines.push_back(
-        {target,
-         own ? fallback->threads : std::clamp(offered > 0 ? offered : recorded, 1, kMaxThreads)});
+    machines.push_back({target, std::clamp(threads, 1, kMaxThreads)});
     keys.push_back(each.key());
   }
   if (machines.size() > 1) return Ambiguous(keys);
@@ -133,6 +142,8 @@ bool Fits(const proto::Placement& placement, const std::string& key,
   const std::string& device = placement.device();
   if (!device.empty() && device != key && device != device_class.key()) return false;
   if (placement.target().empty()) return true;
+  // An emulator's times never stand for a real board's, unless it is asked for by name.
+  if (device.empty() && device_class.emulated()) return false;
   const StatusOr<TargetRequest> wanted = ParseTarget(placement.target());
   const StatusOr<Target> target = FromProto(device_class);
   return wanted.ok() && target.ok() && wanted->Fits(*target);
@@ -143,7 +154,8 @@ Status Ambiguous(const std::vector<std::string>& classes) {
                   fmt::join(classes, "', '"));
 }
 
-StatusOr<proto::BestReply> FindBest(Log& log, const proto::BestRequest& request) {
+StatusOr<proto::BestReply> FindBest(Log& log, const proto::BestRequest& request,
+                                    const AttachedWorkers& attached) {
   const proto::Placement& placement = request.placement();
   if (placement.threads() < 0 || placement.threads() > kMaxThreads)
     return BadInput("threads must be from 0 to {}", kMaxThreads);
@@ -163,7 +175,7 @@ StatusOr<proto::BestReply> FindBest(Log& log, const proto::BestRequest& request)
   if (request.has_fallback()) {
     HONE_ASSIGN_OR_RETURN(fallback, FromProto(request.fallback()));
   }
-  HONE_ASSIGN_OR_RETURN(const Machine machine, Resolve(log, placement, fallback));
+  HONE_ASSIGN_OR_RETURN(const Machine machine, Resolve(log, placement, fallback, attached));
   const Setting setting =
       MakeSetting(machine.target, placement.threads() > 0 ? placement.threads() : machine.threads,
                   program.weight_bytes(), cold);
@@ -171,7 +183,7 @@ StatusOr<proto::BestReply> FindBest(Log& log, const proto::BestRequest& request)
   if (!request.records_from().empty()) {
     proto::Placement other;
     other.set_device(request.records_from());
-    const StatusOr<Machine> lender = Resolve(log, other, std::nullopt);
+    const StatusOr<Machine> lender = Resolve(log, other, std::nullopt, nullptr);
     HONE_RETURN_IF_ERROR(Annotate(lender.status(), "--records-from"));
     source = lender->target.key();
   }

@@ -1,6 +1,7 @@
 // Answers from a log. The server's calls and the command line's own files both come here.
 #pragma once
 
+#include <functional>
 #include <vector>
 
 #include "compiler/target/target.h"
@@ -9,8 +10,11 @@
 
 namespace hone {
 
+using AttachedWorkers = std::function<std::vector<proto::DeviceKey>(const std::string& device)>;
+
 // As Records.Best, except that a job must already have been replaced by its program and setting.
-StatusOr<proto::BestReply> FindBest(Log& log, const proto::BestRequest& request);
+StatusOr<proto::BestReply> FindBest(Log& log, const proto::BestRequest& request,
+                                    const AttachedWorkers& attached = nullptr);
 
 // As Records.Export. With a `job`, only its tasks and plan.
 StatusOr<proto::Selection> SelectForExport(Log& log, const proto::Placement& placement,

@@ -10,11 +10,13 @@ namespace hone {
 namespace {
 
 constexpr size_t kMaxText = 16384;
+constexpr double kMaxSeconds = 1e6;
 
 bool AreTimes(const Rounds& seconds) {
   constexpr int kMaxCount = 1000;
-  return seconds.size() <= kMaxCount &&
-         std::ranges::all_of(seconds, [](double each) { return each >= 1e-10 && each <= 1e6; });
+  return seconds.size() <= kMaxCount && std::ranges::all_of(seconds, [](double each) {
+           return each >= 1e-10 && each <= kMaxSeconds;
+         });
 }
 
 bool IsSound(const proto::Measurement& measurement) {
@@ -41,7 +43,9 @@ bool AnswersModels(const proto::Lease::Models& work, const proto::LeaseResult& r
   return result.models_size() == work.variants_size() &&
          std::ranges::all_of(result.models(), [&](const auto& model) {
            return IsSound(model.total()) &&
-                  model.step_seconds_size() == work.program().steps_size();
+                  model.step_seconds_size() == work.program().steps_size() &&
+                  std::ranges::all_of(model.step_seconds(),
+                                      [](double each) { return each >= 0 && each <= kMaxSeconds; });
          });
 }
 

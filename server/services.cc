@@ -223,7 +223,9 @@ class RecordsService final : public Guarded<proto::Records::Service> {
                     proto::BestReply* reply) override {
     return Answer(context, proto::VIEWER, reply, [&](const Pass&) -> StatusOr<proto::BestReply> {
       HONE_ASSIGN_OR_RETURN(const std::shared_ptr<Log> log, Borrow());
-      if (!request->has_job()) return FindBest(*log, *request);
+      if (!request->has_job())
+        return FindBest(*log, *request,
+                        [&](const std::string& device) { return coordinator().Attached(device); });
       HONE_ASSIGN_OR_RETURN(const proto::JobRequest job, FindJob(request->job()));
       proto::BestRequest resolved;
       *resolved.mutable_program() = job.program();

@@ -78,6 +78,10 @@ TEST_F(FarmTest, RolesHoldAndRevokingTakesEffectAtOnce) {
   EXPECT_THAT(Fails(2, Admin("invite new --role user -o state/admin.access")), HasSubstr("exists"));
   const std::string job = Detach("net.onnx --device lab --time-budget 1h");
   Ok("HONE_SERVER=viewer.access hone jobs");
+  EXPECT_THAT(Fails(1, "HONE_SERVER=state/admin.access hone revoke board --server viewer.access"),
+              HasSubstr("role"));
+  Ok("export HONE_SERVER=viewer.access; hone tune tiny.onnx --device cpu --trials 4 && hone "
+     "compile tiny.onnx --device cpu --require-tuned");
   for (const std::string& line : {std::string("jobs --server board.access"),
                                   std::string("tune tiny.onnx --server viewer.access"),
                                   std::string("revoke board --server user.access"),

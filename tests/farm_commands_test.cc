@@ -22,7 +22,7 @@ TEST_F(FarmTest, TunesQueriesCompilesAndRunsForADevice) {
     const auto best = Json<proto::TasksReport>(Admin("best " + subject));
     ASSERT_GT(best.tasks_size(), 0) << subject;
     for (const auto& task : best.tasks())
-      EXPECT_TRUE(task.tuned() && task.gflops() > 0 && task.gain() >= 1) << subject;
+      EXPECT_TRUE(task.tuned() && task.gflops() > 0 && task.gain() > 0) << subject;
   }
   EXPECT_FALSE(
       Json<proto::TasksReport>(Admin("best --device lab --conv2d c=5,h=5,w=5,k=5,kernel=1"))

@@ -56,6 +56,20 @@ TEST_F(FarmTest, AJobAndItsWatcherOutliveAKilledServer) {
   Ok("hone compile net.onnx --tuning-records best.json --device lab --require-tuned");
 }
 
+TEST_F(FarmTest, OutputsThatTakeLongerToSendThanALeaseLastsStillArrive) {
+  StartServer(kShortLeases);
+  Script("slow.sh", "pv -qL 60k | socat - TCP:" + address_);
+  Start("link", "socat -d -d TCP-LISTEN:0,bind=127.0.0.1,fork EXEC:./slow.sh");
+  Await("grep -q listening link.log");
+  StartWorker("worker",
+              "--key far --rpc-tracker 127.0.0.1:$(grep -m1 listening link.log | sed 's/.*://')");
+  OnnxBuilder b;
+  b.Output(b.Conv(b.Input("x", {1, 3, 75, 75}), 3, 32, 1));
+  Write("wide.onnx", b.Serialize());
+  Ok(Admin("run wide.onnx --device far --check wide.onnx"));
+  Fails(1, "grep lost server.log");
+}
+
 // These make network namespaces and mounts of their own, and remove them again.
 class RootFarmTest : public FarmTest {
  protected:

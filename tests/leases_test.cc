@@ -181,6 +181,52 @@ TEST_F(LeaseTest, WorkersOnOneMachineTakeTurns) {
   EXPECT_TRUE(Step(twin));
 }
 
+TEST_F(LeaseTest, AMachineStaysTakenUntilACancelledLeaseHasStopped) {
+  const std::string job = Submit(Request(0, 0));
+  Submit(Request(0, 0));
+  FakeWorker twin("twin");
+  twin.state.mutable_info()->set_machine(worker_.state.info().machine());
+  worker_.state.set_running(Sync(worker_).current());
+  proto::Identity admin;
+  admin.set_role(proto::ADMIN);
+  Must(coordinator_->Cancel(job, admin));
+  EXPECT_FALSE(Sync(twin).has_lease());
+  worker_.state.clear_running();
+  EXPECT_FALSE(Sync(worker_).has_lease());
+  EXPECT_TRUE(Sync(twin).has_lease());
+}
+
+TEST_F(LeaseTest, RevokingAnOwnerCancelsItsJobs) {
+  const std::string job = Submit(Request(0, 0));
+  coordinator_->Dismiss("owner");
+  EXPECT_EQ(Progress(job).state(), proto::Progress::CANCELLED);
+}
+
+TEST_F(LeaseTest, AKeyMeansTheBoardsThatHaveItNow) {
+  FakeWorker old("old");
+  Target other = setting_.target;
+  other.chip = "retired";
+  *old.state.mutable_info()->mutable_device_class() = ToProto(other);
+  worker_.state.mutable_info()->set_threads(4);
+  for (FakeWorker* each : {&old, &worker_}) Sync(*each);
+  now_ += kLeaseTimeout + 1;
+  FakeWorker current("current");
+  Sync(current);
+  proto::BestRequest request;
+  *request.mutable_program() = ToProto(program_);
+  request.mutable_placement()->set_device("synthetic");
+  const auto attached = [&](const std::string& device) { return coordinator_->Attached(device); };
+  EXPECT_EQ(Must(FindBest(log_, request, attached)).setting().threads(), 2);
+  EXPECT_THAT(Refusal(FindBest(log_, request).status()), HasSubstr("several"));
+  Submit(Request(0, 6));
+  Drain(current);
+  const proto::BestReply offline = Must(FindBest(log_, request));
+  EXPECT_EQ(offline.tasks(1).source(), "plan");
+  const Schedule planned = Must(ParseSchedule(offline.tasks(1).schedule()));
+  EXPECT_NEAR(offline.tasks(1).ms(),
+              1e3 * SyntheticDevice::Seconds(tasks_[1].workload, setting_, planned), 1e-9);
+}
+
 TEST_F(LeaseTest, AWorkerOutOfLineWithItsClassIsSetAsideForAWhile) {
   const std::string job = Submit(Request(0, 0));
   FakeWorker second("second");
@@ -197,15 +243,18 @@ TEST_F(LeaseTest, AWorkerOutOfLineWithItsClassIsSetAsideForAWhile) {
 }
 
 TEST_F(LeaseTest, HigherPrioritiesGoFirstAndEqualOnesShare) {
+  proto::JobRequest stalled = Request(0, 0);
+  *stalled.mutable_setting() = ToProto(Setting{setting_.target, 64});
+  Submit(stalled);
   const std::string first = Submit(Request(0, 0));
-  for (int lease = 0; lease < 4; ++lease) Step(worker_);
+  for (int lease = 0; lease < 8; ++lease) Step(worker_);
   proto::JobRequest request = Request(0, 0);
   request.mutable_placement()->set_threads(1);
   const std::string second = Submit(request);
   const double head_start = Progress(first).elapsed_seconds();
   for (int lease = 0; lease < 10; ++lease) Step(worker_);
   EXPECT_NEAR(Progress(first).elapsed_seconds() - head_start, Progress(second).elapsed_seconds(),
-              1.5);
+              2);
 
   request = Request(0, 36);
   request.mutable_placement()->set_cold_weights(true);

@@ -87,9 +87,10 @@ class WorkloadMaker {
     }
     Operand operand = {DType::kFloat32, shape, Shape(shape.size())};
     int64_t stride = 1;
-    for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
-      if (shape[*axis] > 1) operand.strides[*axis] = stride;
-      stride = stride * shape[*axis] + (dice_.OneIn(5) ? dice_.Between(1, 17) : 0);
+    std::ranges::reverse(order);
+    for (const int64_t axis : order) {
+      if (shape[axis] > 1) operand.strides[axis] = stride;
+      stride = stride * shape[axis] + (dice_.OneIn(5) ? dice_.Between(1, 17) : 0);
     }
     return operand;
   }

@@ -51,8 +51,7 @@ class Attachment {
   Status Run() {
     while (true) {
       state_.set_draining(drain_);
-      const StatusOr<proto::Assignment> reply =
-          client_.Call(&proto::Farm::Stub::Sync, state_, kCallSeconds);
+      const StatusOr<proto::Assignment> reply = Sync();
       if (!reply.ok()) {
         HONE_RETURN_IF_ERROR(AwaitServer(reply.status()));
         if (drain_ && !state_.has_result()) return OkStatus();
@@ -74,6 +73,31 @@ class Attachment {
   }
 
  private:
+  // A run's outputs may take long to send, so they get time by size, and heartbeats meanwhile.
+  StatusOr<proto::Assignment> Sync() {
+    constexpr double kSlowestBytesPerSecond = 20e3;
+    const double seconds =
+        static_cast<double>(state_.result().ByteSizeLong()) / kSlowestBytesPerSecond;
+    if (seconds < 1 || !client_.remote())
+      return client_.Call(&proto::Farm::Stub::Sync, state_, kCallSeconds);
+    const std::string lease = state_.result().lease();
+    HONE_ASSIGN_OR_RETURN(const proto::Assignment standing,
+                          client_.Call(&proto::Farm::Stub::Sync, Heartbeat(lease), kCallSeconds));
+    if (standing.current() != lease) state_.clear_result();
+    const std::jthread heart([&, client = client_.Another()](const std::stop_token& stop) mutable {
+      SendHeartbeats(stop, client, lease, standing.wait_seconds());
+    });
+    return client_.Call(&proto::Farm::Stub::Sync, state_, kCallSeconds + seconds);
+  }
+
+  proto::WorkerState Heartbeat(const std::string& lease) const {
+    proto::WorkerState state;
+    *state.mutable_info() = worker_.info();
+    state.set_running(lease);
+    state.set_draining(drain_);
+    return state;
+  }
+
   // Says each piece of news once.
   void Report(const std::string& news) {
     if (client_.remote() && news != std::exchange(last_news_, news)) Notice(news);
@@ -118,17 +142,15 @@ class Attachment {
     retest_at_ = MonotonicSeconds() + retests_.Next();
   }
 
-  void SendHeartbeats(const std::stop_token& stop, const std::string& lease, double seconds) {
-    proto::WorkerState state = state_;
-    state.set_running(lease);
+  void SendHeartbeats(const std::stop_token& stop, Client& client, const std::string& lease,
+                      double seconds) {
     std::mutex mutex;
     std::unique_lock lock(mutex);
     std::condition_variable_any never;
     while (!never.wait_for(lock, stop, std::chrono::duration<double>(seconds),
                            [&] { return stop.stop_requested(); })) {
-      state.set_draining(drain_);
       const StatusOr<proto::Assignment> reply =
-          client_.Call(&proto::Farm::Stub::Sync, state, kCallSeconds);
+          client.Call(&proto::Farm::Stub::Sync, Heartbeat(lease), kCallSeconds);
       // Through a break in the connection the work goes on, since the lease may outlast it.
       if (reply.ok() ? reply->current() != lease : !IsTransient(reply.status()))
         worker_.cancelled() = true;
@@ -142,11 +164,12 @@ class Attachment {
     proto::FetchRequest request;
     request.set_worker(state_.info().id());
     request.set_lease(lease.id());
-    const DataSource fetch = [&, client = client_](std::vector<std::string>& buffers) {
+    const DataSource fetch = [&, client = client_.Another()](std::vector<std::string>& buffers) {
       return FetchData(client, request, buffers);
     };
-    std::jthread heart(
-        [&](const std::stop_token& stop) { SendHeartbeats(stop, lease.id(), heartbeat_seconds); });
+    std::jthread heart([&](const std::stop_token& stop) {
+      SendHeartbeats(stop, client_, lease.id(), heartbeat_seconds);
+    });
     proto::LeaseResult result = worker_.Execute(lease, fetch);
     heart = {};
     last_worked_ = MonotonicSeconds();

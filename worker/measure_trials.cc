@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <limits>
+#include <numeric>
 
 #include "base/numbers.h"
 #include "compiler/wire/wire.h"
@@ -115,8 +116,8 @@ class TrialRun {
   }
 
   Status Race() {
-    std::vector<size_t> runners;
-    for (size_t variant = 0; variant < count_; ++variant) runners.push_back(variant);
+    std::vector<size_t> runners(count_);
+    std::iota(runners.begin(), runners.end(), 0);
     for (const double cutoff : kCutoffs) {
       double best = std::numeric_limits<double>::infinity();
       for (const size_t variant : runners) {

@@ -62,7 +62,9 @@ std::vector<Tensor> Interpret(const Graph& graph, const std::vector<Tensor>& inp
   std::vector<Tensor> outputs;
   outputs.reserve(graph.outputs.size());
   for (const Output& output : graph.outputs) {
-    outputs.push_back(known.values[output.value].constant.value());
+    const std::optional<Tensor>& value = known.values[output.value].constant;
+    HONE_CHECK(value.has_value());
+    outputs.push_back(*value);
   }
   return outputs;
 }

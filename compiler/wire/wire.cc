@@ -214,12 +214,12 @@ proto::DeviceClass ToProto(const Target& target) {
 }
 
 StatusOr<Target> FromProto(const proto::DeviceClass& message) {
-  const Target target = {FindInstructionSet(message.instruction_set()),
-                         message.chip(),
-                         message.core_kind(),
-                         message.emulated(),
-                         {message.level1_cache_kib() * kKib, message.level2_cache_kib() * kKib,
-                          message.last_level_cache_kib() * kKib}};
+  Target target = {FindInstructionSet(message.instruction_set()),
+                   message.chip(),
+                   message.core_kind(),
+                   message.emulated(),
+                   {message.level1_cache_kib() * kKib, message.level2_cache_kib() * kKib,
+                    message.last_level_cache_kib() * kKib}};
   if (target.isa == nullptr || target.key() != message.key() ||
       std::min({target.caches.level1, target.caches.level2, target.caches.last_level}) <= 0) {
     return BadInput("device class '{}' is malformed, or not known to this hone", message.key());

@@ -51,6 +51,28 @@ TEST_F(PassTest, ConstantsFold) {
   EXPECT_THAT(After({FoldConstants}), ElementsAre("add(in0 in1)"));
 }
 
+TEST_F(PassTest, TapsThatOnlyMeetPaddingGo) {
+  const auto conv = [&](const Shape& image, const Shape& weights,
+                        const std::map<std::string, Attribute>& attributes) {
+    const std::string input = b_.Input("image" + ToString(image), image);
+    b_.Output(b_.Node("Conv", {input, b_.Random(weights), b_.Random({weights[0]})}, attributes));
+  };
+  const Shape ones = {1, 1, 1, 1};
+  conv({1, 4, 1, 1}, {5, 4, 3, 3}, {{"pads", ones}});
+  conv({1, 4, 2, 2}, {5, 4, 3, 3}, {{"pads", ones}, {"strides", Shape{2, 2}}});
+  conv({1, 4, 1, 7}, {5, 4, 3, 3}, {{"pads", ones}});
+  conv({1, 4, 5, 9}, {5, 4, 3, 3}, {{"pads", Shape{6, 6, 6, 6}}, {"dilations", Shape{6, 6}}});
+  conv({1, 4, 2}, {5, 4, 7}, {{"pads", Shape{3, 3}}});
+  After({TrimPaddedTaps});
+  std::vector<Shape> weights;
+  for (const Node& node : graph_.nodes) {
+    if (node.stage() != nullptr)
+      weights.push_back(graph_.shape(node.inputs[node.stage()->weights]));
+  }
+  EXPECT_THAT(weights, ElementsAre(Shape{5, 4, 1, 1}, Shape{5, 4, 2, 2}, Shape{5, 4, 1, 3},
+                                   Shape{5, 4, 1, 3}, Shape{5, 4, 3}));
+}
+
 TEST_F(PassTest, BatchNormFoldsIntoWeightsAndBias) {
   b_.Output(b_.BatchNorm(b_.Node("Conv", {x_, b_.Random({5, 4, 3, 3}), b_.Random({5})}), 5));
   EXPECT_THAT(After({FoldConstants, FoldBatchNorm}), ElementsAre("in0 > add(result0 in2)"));

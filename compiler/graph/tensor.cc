@@ -155,13 +155,13 @@ Tensor Tensor::Reshaped(Shape shape) const {
   return result;
 }
 
-Tensor Tensor::Gathered(const Shape& shape, const Shape& strides) const {
+Tensor Tensor::Gathered(const Shape& shape, const Shape& strides, int64_t start) const {
   const TensorType type = {type_.dtype, shape};
   std::string bytes(type.bytes(), '\0');
   WithStorageType(type_.dtype, [&]<typename T>(T) {
     const std::span<const T> source = values<T>();
     T* next = reinterpret_cast<T*>(bytes.data());
-    ForEachOffset(shape, strides, [&](int64_t offset) { *next++ = source[offset]; });
+    ForEachOffset(shape, strides, [&](int64_t offset) { *next++ = source[start + offset]; });
   });
   return {type, std::move(bytes)};
 }

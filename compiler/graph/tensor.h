@@ -116,8 +116,8 @@ class Tensor {
   std::vector<double> ToDoubles() const;
 
   Tensor Reshaped(Shape shape) const;
-  // A dense copy of the elements found by walking `shape` with `strides`.
-  Tensor Gathered(const Shape& shape, const Shape& strides) const;
+  // A dense copy of the elements found by walking `shape` with `strides`, from `start`.
+  Tensor Gathered(const Shape& shape, const Shape& strides, int64_t start = 0) const;
 
  private:
   TensorType type_;

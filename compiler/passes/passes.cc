@@ -10,9 +10,10 @@ struct Pass {
   void (*run)(Graph&);
 };
 
-constexpr std::array<Pass, 4> kPasses = {{
+constexpr std::array<Pass, 5> kPasses = {{
     // First, because it turns a batch norm's four tensors into one scale and one shift.
     {"fold-constants", FoldConstants},
+    {"trim-padded-taps", TrimPaddedTaps},
     // Before fusion, which would keep the scale as work to do in every run.
     {"fold-batch-norm", FoldBatchNorm},
     {"fuse-epilogues", FuseEpilogues},

@@ -13,6 +13,9 @@ void RemoveDeadCode(Graph& graph);
 // Replaces nodes whose inputs are all constants by their values.
 void FoldConstants(Graph& graph);
 
+// Shrinks a conv's kernel to the taps that can reach its input, which are few on a tiny image.
+void TrimPaddedTaps(Graph& graph);
+
 // Moves a constant scale or shift of a conv's output channels into its weights and bias.
 void FoldBatchNorm(Graph& graph);
 

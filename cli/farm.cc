@@ -1,5 +1,6 @@
 // The commands that run a server, or ask it about devices, jobs and access.
 #include <absl/strings/ascii.h>
+#include <malloc.h>
 
 #include <limits>
 
@@ -17,6 +18,8 @@
 namespace hone {
 
 Status Serve(const Options& options) {
+  // Any thread may train the cost model, and a heap for each would keep a copy of that memory.
+  mallopt(M_ARENA_MAX, 1);
   HONE_ASSIGN_OR_RETURN(const double timeout,
                         ParseSeconds("--lease-timeout", options.lease_timeout));
   const std::atomic<bool>& interrupted = CatchInterrupts();

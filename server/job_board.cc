@@ -1,6 +1,7 @@
 #include "server/job_board.h"
 
 #include <absl/strings/ascii.h>
+#include <malloc.h>
 
 #include <algorithm>
 
@@ -126,6 +127,7 @@ std::vector<JobBoard::Entry*> JobBoard::InTurn(const Fleet::Member& member) {
 Status JobBoard::Retire(Entry& entry, double now) {
   HONE_RETURN_IF_ERROR(state_.PutJob({entry.request, entry.Progress(now)}));
   entries_.remove_if([&](const Entry& each) { return &each == &entry; });
+  if (entries_.empty()) malloc_trim(0);
   return OkStatus();
 }
 

@@ -35,7 +35,7 @@ TEST_F(FarmTest, AStoppedWorkerLosesItsLeaseAndComesBack) {
 TEST_F(FarmTest, SigtermDrainsAWorker) {
   StartServer();
   StartWorker("worker", "--key lab");
-  Detach("net.onnx --time-budget 1h");
+  Detach("--conv2d c=64,h=28,w=28,k=64,kernel=3x3,pad=1 --time-budget 1h");  // Fills a batch.
   AwaitDevices("busy");
   Signal("worker", "TERM");
   ASSERT_OK(Finish("worker"));

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "db/log.h"
+#include "db/server_state.h"
 #include "proto/service.pb.h"
 #include "server/budget.h"
 #include "server/closing.h"
@@ -29,7 +30,7 @@ class Job {
   // Its unfinished batches go back to their tasks, for other jobs.
   ~Job();
 
-  bool ended() const { return progress_.state() >= proto::Progress::FINISHED; }
+  bool ended() const { return HasEnded(progress_); }
 
   // Nothing, if the job has ended or is waiting for results. May end the job.
   std::optional<proto::Lease> NextLease(double now);

@@ -97,14 +97,14 @@ Status WriteAdminAccess(const Path& path, proto::AccessFile access, Gate& gate) 
   return WriteAccessFile(path, access);
 }
 
+}  // namespace
+
 void AllowManyConnections() {
   rlimit files = {};
   if (getrlimit(RLIMIT_NOFILE, &files) != 0) return;
   files.rlim_cur = files.rlim_max;
   setrlimit(RLIMIT_NOFILE, &files);
 }
-
-}  // namespace
 
 struct Server::Parts {
   static StatusOr<std::unique_ptr<Parts>> Open(const Path& log_path, const Path& state_path,

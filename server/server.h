@@ -8,6 +8,9 @@
 
 namespace hone {
 
+// Raises this process's limit on open files as far as it may go.
+void AllowManyConnections();
+
 class Server {
  public:
   struct Options {

@@ -1,11 +1,10 @@
 // How busy one server keeps many workers.
-#include <sys/resource.h>
-
 #include <numeric>
 #include <thread>
 
 #include "base/numbers.h"
 #include "bench/farm/harness.h"
+#include "server/server.h"
 
 namespace hone {
 
@@ -14,10 +13,7 @@ bool MeasureLoad(int workers) {
   constexpr double kArrivalSeconds = 10;
   constexpr double kSettleSeconds = 20;
   constexpr double kWindowSeconds = 40;
-  rlimit files = {};
-  getrlimit(RLIMIT_NOFILE, &files);
-  files.rlim_cur = files.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &files);
+  AllowManyConnections();
 
   BenchServer server;
   server.Start();

@@ -7,6 +7,7 @@
 #include "compiler/wire/task.h"
 #include "compiler/wire/wire.h"
 #include "db/log.h"
+#include "server/fleet.h"
 
 namespace hone {
 namespace {
@@ -52,10 +53,7 @@ std::vector<std::string> FillLog(const Path& path, int trials) {
   const proto::WorkerInfo worker = SyntheticDevice::Info("filler");
   Log log = Require(Log::Open(path, /*create=*/true));
   Require(log.AddDeviceClass(worker.device_class()));
-  proto::DeviceKey key;
-  key.set_key(worker.key());
-  key.set_device_class(worker.device_class().key());
-  key.set_threads(worker.threads());
+  const proto::DeviceKey key = DeviceKeyOf(worker);
   Require(log.AddDeviceKey(key));
   const Setting setting = SyntheticDevice::OwnSetting();
   std::vector<std::string> specs;

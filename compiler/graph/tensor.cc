@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <functional>
 #include <numeric>
 
@@ -13,12 +14,13 @@ struct DTypeInfo {
   const char* name;
 };
 
-constexpr std::array<DTypeInfo, 7> kDTypes = {{{DType::kFloat32, "float32"},
+constexpr std::array<DTypeInfo, 8> kDTypes = {{{DType::kFloat32, "float32"},
                                                {DType::kUint8, "uint8"},
                                                {DType::kInt8, "int8"},
                                                {DType::kInt32, "int32"},
                                                {DType::kInt64, "int64"},
                                                {DType::kBool, "bool"},
+                                               {DType::kFloat16, "float16"},
                                                {DType::kFloat64, "float64"}}};
 
 // Calls `visit` with a zero of the C++ type that stores `dtype`.
@@ -32,6 +34,8 @@ void WithStorageType(DType dtype, Visit visit) {
       return visit(uint8_t{});
     case DType::kInt8:
       return visit(int8_t{});
+    case DType::kFloat16:
+      return visit(uint16_t{});
     case DType::kInt32:
       return visit(int32_t{});
     case DType::kInt64:
@@ -39,6 +43,33 @@ void WithStorageType(DType dtype, Visit visit) {
     case DType::kFloat64:
       return visit(double{});
   }
+}
+
+template <typename T, typename Source>
+T Convert(Source value, DType dtype) {
+  if (dtype == DType::kBool) return value != 0;
+  if constexpr (std::is_same_v<T, uint16_t>) {
+    return ToHalf(static_cast<double>(value));
+  } else if constexpr (std::is_integral_v<T> && std::is_floating_point_v<Source>) {
+    return static_cast<T>(Truncate(value));
+  } else {
+    return static_cast<T>(value);
+  }
+}
+
+template <typename Source>
+Tensor Converted(const TensorType& type, const std::vector<Source>& values) {
+  const int64_t count = ElementCount(type.shape);
+  HONE_CHECK(values.size() == 1 || std::ssize(values) == count);
+  std::string bytes(type.bytes(), '\0');
+  WithStorageType(type.dtype, [&]<typename T>(T) {
+    T* to = reinterpret_cast<T*>(bytes.data());
+    const int64_t step = values.size() == 1 ? 0 : 1;
+    for (int64_t index = 0; index < count; ++index) {
+      to[index] = Convert<T>(values[index * step], type.dtype);
+    }
+  });
+  return {type, std::move(bytes)};
 }
 
 }  // namespace
@@ -57,6 +88,34 @@ int64_t SizeOf(DType dtype) {
 }
 
 std::string Name(DType dtype) { return std::ranges::find(kDTypes, dtype, &DTypeInfo::dtype)->name; }
+
+bool IsFloat(DType dtype) {
+  return dtype == DType::kFloat32 || dtype == DType::kFloat64 || dtype == DType::kFloat16;
+}
+
+uint16_t ToHalf(double value) {
+  const int sign = std::signbit(value) ? 0x8000 : 0;
+  const double size = std::abs(value);
+  if (std::isnan(value)) return 0x7e00;
+  if (size >= 65520) return sign | 0x7c00;
+  // A mantissa that rounds up to the next power of two carries into the exponent.
+  const int exponent = size < 0x1p-14 ? -14 : std::ilogb(size);
+  return sign | ((exponent + 14) * 1024 +
+                 static_cast<int>(std::nearbyint(std::ldexp(size, 10 - exponent))));
+}
+
+double FromHalf(uint16_t bits) {
+  const int exponent = bits >> 10U & 31U;
+  const int mantissa = bits & 1023U;
+  double size =
+      exponent == 0 ? mantissa * 0x1p-24 : (1024 + mantissa) * 0x1p-25 * (1 << exponent % 31);
+  if (exponent == 31) size = mantissa == 0 ? INFINITY : NAN;
+  return (bits & 0x8000U) != 0 ? -size : size;
+}
+
+int64_t Truncate(double value) {
+  return std::abs(value) < 0x1p63 ? static_cast<int64_t>(value) : INT64_MIN;
+}
 
 Status CheckShape(const Shape& shape) {
   if (shape.size() > kMaxRank) {
@@ -109,6 +168,45 @@ Shape DenseStrides(const Shape& shape) {
   return strides;
 }
 
+std::optional<Shape> ReshapedStrides(const Shape& shape, const Shape& strides,
+                                     const Shape& wanted) {
+  Shape result(wanted.size());
+  size_t source = shape.size();
+  int64_t run = 1;  // Elements left in the current evenly spaced run.
+  int64_t stride = 0;
+  for (size_t axis = wanted.size(); axis-- > 0;) {
+    if (wanted[axis] == 1) continue;
+    while (run % wanted[axis] != 0) {
+      if (shape[--source] == 1) continue;
+      if (run == 1) stride = strides[source];
+      if (strides[source] != stride * run) return std::nullopt;
+      run *= shape[source];
+    }
+    result[axis] = stride;
+    stride *= wanted[axis];
+    run /= wanted[axis];
+  }
+  return result;
+}
+
+Shape Permuted(const Shape& values, const Shape& permutation) {
+  Shape result = permutation;
+  for (int64_t& entry : result) entry = values[entry];
+  return result;
+}
+
+Shape Inverse(const Shape& permutation) {
+  Shape result(permutation.size());
+  for (int64_t axis = 0; axis < std::ssize(permutation); ++axis) result[permutation[axis]] = axis;
+  return result;
+}
+
+Shape Iota(size_t count) {
+  Shape result(count);
+  std::iota(result.begin(), result.end(), 0);
+  return result;
+}
+
 int64_t OffsetOf(const Shape& index, const Shape& strides) {
   return std::inner_product(index.begin(), index.end(), strides.begin(), int64_t{0});
 }
@@ -119,12 +217,11 @@ Tensor::Tensor(TensorType type, std::string bytes)
 }
 
 Tensor Tensor::FromDoubles(const TensorType& type, const std::vector<double>& values) {
-  std::string bytes(values.size() * SizeOf(type.dtype), '\0');
-  WithStorageType(type.dtype, [&]<typename T>(T) {
-    std::ranges::transform(values, reinterpret_cast<T*>(bytes.data()),
-                           [](double value) { return static_cast<T>(value); });
-  });
-  return {type, std::move(bytes)};
+  return Converted(type, values);
+}
+
+Tensor Tensor::FromWholes(const TensorType& type, const Shape& values) {
+  return Converted(type, values);
 }
 
 Tensor Tensor::Random(const Shape& shape, uint64_t seed, float low, float high) {
@@ -141,18 +238,41 @@ Tensor Tensor::Random(const Shape& shape, uint64_t seed, float low, float high) 
   return {{DType::kFloat32, shape}, std::move(bytes)};
 }
 
+double Tensor::Real(int64_t offset) const {
+  double result = 0;
+  WithStorageType(type_.dtype, [&]<typename T>(T) {
+    const T value = reinterpret_cast<const T*>(bytes_->data())[offset];
+    result = std::is_same_v<T, uint16_t> ? FromHalf(value) : static_cast<double>(value);
+  });
+  return result;
+}
+
+int64_t Tensor::Whole(int64_t offset) const {
+  return type_.dtype == DType::kInt64 ? values<int64_t>()[offset] : Truncate(Real(offset));
+}
+
 std::vector<double> Tensor::ToDoubles() const {
-  std::vector<double> result;
-  WithStorageType(type_.dtype,
-                  [&]<typename T>(T) { result.assign(values<T>().begin(), values<T>().end()); });
+  if (type_.dtype == DType::kFloat32) return {values<float>().begin(), values<float>().end()};
+  std::vector<double> result(ElementCount(shape()));
+  for (int64_t index = 0; index < std::ssize(result); ++index) result[index] = Real(index);
+  return result;
+}
+
+Shape Tensor::ToWholes() const {
+  Shape result(ElementCount(shape()));
+  for (int64_t index = 0; index < std::ssize(result); ++index) result[index] = Whole(index);
+  return result;
+}
+
+Tensor Tensor::Reinterpreted(TensorType type) const {
+  HONE_CHECK(type.bytes() == type_.bytes());
+  Tensor result = *this;
+  result.type_ = std::move(type);
   return result;
 }
 
 Tensor Tensor::Reshaped(Shape shape) const {
-  HONE_CHECK(ElementCount(shape) == ElementCount(type_.shape));
-  Tensor result = *this;
-  result.type_.shape = std::move(shape);
-  return result;
+  return Reinterpreted({type_.dtype, std::move(shape)});
 }
 
 Tensor Tensor::Gathered(const Shape& shape, const Shape& strides, int64_t start) const {
@@ -161,7 +281,12 @@ Tensor Tensor::Gathered(const Shape& shape, const Shape& strides, int64_t start)
   WithStorageType(type_.dtype, [&]<typename T>(T) {
     const std::span<const T> source = values<T>();
     T* next = reinterpret_cast<T*>(bytes.data());
-    ForEachOffset(shape, strides, [&](int64_t offset) { *next++ = source[start + offset]; });
+    const Shape outer(shape.begin(), shape.end() - (shape.empty() ? 0 : 1));
+    const int64_t run = shape.empty() ? 1 : shape.back();
+    const int64_t step = shape.empty() ? 0 : strides.back();
+    ForEachOffset(outer, strides, [&](int64_t offset) {
+      for (int64_t index = 0; index < run; ++index) *next++ = source[start + offset + index * step];
+    });
   });
   return {type, std::move(bytes)};
 }

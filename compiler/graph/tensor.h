@@ -20,12 +20,22 @@ enum class DType : uint8_t {
   kInt32 = 6,
   kInt64 = 7,
   kBool = 9,
+  // Only stored and converted. Arithmetic on it is done in float32.
+  kFloat16 = 10,
   kFloat64 = 11,
 };
 
 std::optional<DType> DTypeFromCode(int code);
 int64_t SizeOf(DType dtype);
 std::string Name(DType dtype);
+bool IsFloat(DType dtype);
+
+// The nearest float16, as bits, and back.
+uint16_t ToHalf(double value);
+double FromHalf(uint16_t bits);
+
+// Cuts off the fraction. NaN and what is out of range become the lowest value.
+int64_t Truncate(double value);
 
 using Shape = std::vector<int64_t>;
 
@@ -46,6 +56,15 @@ Shape WithRank(const Shape& shape, size_t rank);
 // Row-major strides in elements. Here and everywhere, an axis of extent 1 has stride 0, which makes
 // equal layouts compare equal and broadcasting free.
 Shape DenseStrides(const Shape& shape);
+
+// The strides that show the elements of `shape` and `strides` as `wanted`, if there are any.
+std::optional<Shape> ReshapedStrides(const Shape& shape, const Shape& strides, const Shape& wanted);
+
+// `values` in the order of `permutation`, and the permutation that undoes one.
+Shape Permuted(const Shape& values, const Shape& permutation);
+Shape Inverse(const Shape& permutation);
+// 0, 1, and so on.
+Shape Iota(size_t count);
 
 int64_t OffsetOf(const Shape& index, const Shape& strides);
 
@@ -100,7 +119,9 @@ class Tensor {
     return {{dtype, std::move(shape)},
             std::string(reinterpret_cast<const char*>(values.data()), values.size() * sizeof(T))};
   }
+  // Values convert as in a Cast. `values` may be one for all.
   static Tensor FromDoubles(const TensorType& type, const std::vector<double>& values);
+  static Tensor FromWholes(const TensorType& type, const Shape& values);
   // Seeded float32 values, uniform between `low` and `high`.
   static Tensor Random(const Shape& shape, uint64_t seed, float low = -1, float high = 1);
 
@@ -113,9 +134,15 @@ class Tensor {
     HONE_CHECK(sizeof(T) == SizeOf(type_.dtype));
     return {reinterpret_cast<const T*>(bytes_->data()), bytes_->size() / sizeof(T)};
   }
+  // One element of any type. A whole number is exact, and a fraction is cut off.
+  double Real(int64_t offset) const;
+  int64_t Whole(int64_t offset) const;
   std::vector<double> ToDoubles() const;
+  Shape ToWholes() const;
 
   Tensor Reshaped(Shape shape) const;
+  // The same bytes as another type.
+  Tensor Reinterpreted(TensorType type) const;
   // A dense copy of the elements found by walking `shape` with `strides`, from `start`.
   Tensor Gathered(const Shape& shape, const Shape& strides, int64_t start = 0) const;
 

@@ -25,6 +25,8 @@ std::string TypedData(const onnx::TensorProto& proto, DType dtype) {
       return BytesOf<int64_t>(proto.int64_data());
     case DType::kInt32:
       return BytesOf<int32_t>(proto.int32_data());
+    case DType::kFloat16:
+      return BytesOf<uint16_t>(proto.int32_data());
     case DType::kInt8:
     case DType::kUint8:
     case DType::kBool:

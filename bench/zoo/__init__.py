@@ -1,0 +1,1 @@
+"""Well-known architectures with seeded weights, in the forms that exporters give them."""

@@ -7,7 +7,8 @@ SYSROOT ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/hone-sysroot-arm64
 CONFIGURE = $(if $(shell command -v ninja),-G Ninja) \
   $(if $(shell command -v ccache),-DCMAKE_CXX_COMPILER_LAUNCHER=ccache) $(CMAKE_FLAGS)
 
-.PHONY: build setup demo test worker-arm64 test-arm64 lint format bench bench-farm clean
+.PHONY: build setup demo test worker-arm64 test-arm64 lint format \
+  bench bench-models bench-conformance bench-farm clean
 
 build: build/CMakeCache.txt
 	cmake --build build --parallel $(JOBS) --target hone hone-worker make-resnet
@@ -64,7 +65,23 @@ bench:
 	scripts/install-packages build python
 	$(MAKE) build build/bench-venv/ready
 	build/bench-venv/bin/python bench/export_models.py --bin build/bin --folder build/models
-	build/bench-venv/bin/python bench/compare.py --bin build/bin --folder build/models $(BENCH_FLAGS)
+	build/bench-venv/bin/python bench/compare.py --bin build/bin --folder build/models \
+	  --seconds 60 --repeat 100 $(BENCH_FLAGS)
+
+bench-models:
+	scripts/install-packages build python
+	$(MAKE) build build/bench-venv/ready
+	build/bench-venv/bin/python bench/export_zoo.py --folder build/zoo
+	build/bench-venv/bin/python bench/compare.py --bin build/bin \
+	  --folder $(wildcard ../shared/models) build/zoo $(BENCH_FLAGS)
+
+bench-conformance:
+	scripts/install-packages build test python
+	$(MAKE) build/CMakeCache.txt build/bench-venv/ready
+	cmake --build build --parallel $(JOBS) --target hone-conformance
+	rm -rf build/onnx-cases
+	build/bench-venv/bin/python bench/onnx_cases.py --folder build/onnx-cases
+	build/bin/hone-conformance build/onnx-cases
 
 bench-farm: setup
 	$(MAKE) build

@@ -14,8 +14,12 @@ from typing import Any
 
 import numpy as np
 
-MODELS = ["resnet18", "resnet50", "resnet50v2"]
-MAX_ERROR = 1e-4
+from subjects import Subject, find_subjects
+
+MAX_RELATIVE_ERROR = 1e-4
+MAX_ABSOLUTE_ERROR = 1e-6
+MIN_ROUNDS = 2
+PEER = "peer"
 COLUMNS = [
     "Model",
     "ONNX Runtime, ms",
@@ -27,6 +31,12 @@ COLUMNS = [
     "Compile",
 ]
 
+Command = list[str | Path]
+
+
+class ModelError(Exception):
+    """Ends one model's measurement, and not the run."""
+
 
 @dataclass
 class Finished:
@@ -35,24 +45,72 @@ class Finished:
     peak_megabytes: float
 
 
-def run(command: list[str | Path], folder: Path) -> Finished:
+def run(step: str, command: Command, folder: Path) -> Finished:
     """Runs a command that prints JSON. Its peak memory is that of its largest process."""
     start = time.perf_counter()
-    with tempfile.TemporaryFile("w+") as errors:
+    with tempfile.TemporaryFile("w+", errors="replace") as errors:
         child = subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, stderr=errors)
         assert child.stdout is not None
         output = child.stdout.read()
         _, status, usage = os.wait4(child.pid, 0)
         if status != 0:
             errors.seek(0)
-            sys.exit(f"{command} failed:\n{errors.read()}")
+            last_line = errors.read().strip().rpartition("\n")[2]
+            code = os.waitstatus_to_exitcode(status)
+            raise ModelError(f"{step} ended with {code}: {last_line or output.decode()}")
     return Finished(json.loads(output), time.perf_counter() - start, usage.ru_maxrss / 1024)
 
 
-def relative_error(actual: Path, expected: Path) -> float:
-    got, wanted = np.load(actual), np.load(expected)
-    errors = [np.linalg.norm(got[k] - wanted[k]) / np.linalg.norm(wanted[k]) for k in wanted]
-    return float(np.max(errors))
+def check_outputs(side: str, work: Path) -> float:
+    """Returns the largest relative L2 error, against the peer's outputs."""
+    actual, expected = np.load(work / f"{side}.npz"), np.load(work / f"{PEER}.npz")
+    if set(actual) != set(expected):
+        raise ModelError(f"{side} has {len(actual)} outputs, not {len(expected)}")
+    largest = 0.0
+    for key, wanted in expected.items():
+        got = actual[key]
+        if (got.dtype, got.shape) != (wanted.dtype, wanted.shape):
+            raise ModelError(
+                f"{side} {key} is {got.dtype} {got.shape}, not {wanted.dtype} {wanted.shape}"
+            )
+        if np.array_equal(got, wanted):
+            continue
+        if wanted.dtype.kind != "f":
+            raise ModelError(f"{side} {key} differs in {np.sum(got != wanted)} whole numbers")
+        exact = wanted.astype(np.float64)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            error = float(np.linalg.norm(got - exact) / np.linalg.norm(exact))
+            near = np.max(np.abs(got - exact)) <= MAX_ABSOLUTE_ERROR
+        if not (error <= MAX_RELATIVE_ERROR or near):
+            raise ModelError(f"{side} {key} has a relative error of {error:.1e}")
+        largest = max(largest, error)
+    return largest
+
+
+def race(
+    commands: dict[str, Command], inputs: list[Path], args: argparse.Namespace, work: Path
+) -> tuple[dict[str, list[float]], float]:
+    """Returns each side's median milliseconds in each round, and the largest error."""
+    errors: list[float] = []
+
+    def play(index: int, repeat: int) -> dict[str, Finished]:
+        flags: Command = ["--inputs", inputs[index % len(inputs)], "--repeat", str(repeat)]
+        finished = {
+            side: run(f"{side} run", [*commands[side], *flags, "--output", f"{side}.npz"], work)
+            for side in (commands if index % 2 == 0 else reversed(commands))
+        }
+        errors.extend(check_outputs(side, work) for side in commands if side != PEER)
+        return finished
+
+    # A first round shows what loading and one run cost. Loading gets at most half of the time.
+    probe = play(0, 1).values()
+    loading = sum(finished.seconds for finished in probe)
+    latency = sum(finished.report["median_ms"] for finished in probe) / 1e3
+    rounds = min(args.rounds, max(MIN_ROUNDS, int(args.seconds / 2 / loading)))
+    repeat = min(args.repeat, max(1, int((args.seconds / rounds - loading) / latency)))
+    played = [play(index, repeat) for index in range(rounds)]
+    times = {side: [each[side].report["median_ms"] for each in played] for side in commands}
+    return times, max(errors)
 
 
 def ratio(slower: list[float], faster: list[float]) -> str:
@@ -61,59 +119,85 @@ def ratio(slower: list[float], faster: list[float]) -> str:
     return f"{statistics.median(ratios):.2f}x ({min(ratios):.2f}-{max(ratios):.2f})"
 
 
-def measure(name: str, args: argparse.Namespace, work: Path) -> list[str]:
+def measure(subject: Subject, args: argparse.Namespace, work: Path) -> dict[str, str]:
+    """Returns the cells of a row, by column."""
     hone = args.bin.resolve() / "hone"
-    model = args.folder.resolve() / f"{name}.onnx"
-    images = sorted(args.folder.resolve().glob("*.npz"))
+    inputs = subject.input_files(work)
     threads = ["--threads", str(args.threads)]
-    flags = [model, "--json", "--target", args.target, *threads]
-    compiled = run([hone, "compile", *flags, "-o", "untuned.so"], work)
-    tuned = run([hone, "tune", *flags, "--time-budget", args.time_budget], work)
-    run([hone, "compile", *flags, "--require-tuned", "-o", "tuned.so"], work)
+    flags: Command = [subject.model, "--json", "--target", args.target, *threads]
+    compiled = run("compile", [hone, "compile", *flags, "-o", "untuned.so"], work)
+    cells = {"Compile": f"{compiled.seconds:.1f} s, {compiled.peak_megabytes:.0f} MB"}
+    sides = ["untuned"]
+    if not args.no_tune:
+        tuned = run("tune", [hone, "tune", *flags, "--time-budget", args.time_budget], work)
+        run("tuned compile", [hone, "compile", *flags, "--require-tuned", "-o", "tuned.so"], work)
+        cells["Trials a second"] = f"{tuned.report['trials_per_second']:.0f}"
+        sides.append("tuned")
 
-    commands: dict[str, list[str | Path]] = {
-        "peer": [sys.executable, Path(__file__).resolve().parent / "run_onnxruntime.py", model],
-        "untuned": [hone, "run", "untuned.so", "--print-time", "--json"],
-        "tuned": [hone, "run", "tuned.so", "--print-time", "--json"],
-    }
-    times: dict[str, list[float]] = {side: [] for side in commands}
-    errors = []
-    for index in range(args.rounds):
-        data = ["--inputs", images[index % len(images)], "--repeat", "100", *threads]
-        for side in commands if index % 2 == 0 else reversed(commands):
-            finished = run([*commands[side], *data, "--output", f"{side}.npz"], work)
-            times[side].append(finished.report["median_ms"])
-        for side in ("untuned", "tuned"):
-            errors.append(relative_error(work / f"{side}.npz", work / "peer.npz"))
-    if not all(error <= MAX_ERROR for error in errors):
-        sys.exit(f"{name}: the outputs differ from ONNX Runtime's by {errors}")
-    return [
-        name,
-        f"{statistics.median(times['peer']):.2f}",
-        ratio(times["peer"], times["untuned"]),
-        ratio(times["peer"], times["tuned"]),
-        ratio(times["untuned"], times["tuned"]),
-        f"{max(errors):.1e}",
-        f"{tuned.report['trials_per_second']:.0f}",
-        f"{compiled.seconds:.1f} s, {compiled.peak_megabytes:.0f} MB",
-    ]
+    peer_script = Path(__file__).resolve().parent / "run_onnxruntime.py"
+    commands: dict[str, Command] = {PEER: [sys.executable, peer_script, subject.model, *threads]}
+    for side in sides:
+        commands[side] = [hone, "run", f"{side}.so", "--print-time", "--json", *threads]
+    times, error = race(commands, inputs, args, work)
+    peer_ms = statistics.median(times[PEER])
+    cells["ONNX Runtime, ms"] = f"{peer_ms:.{3 if peer_ms < 1 else 2}f}"
+    cells["Untuned"] = ratio(times[PEER], times["untuned"])
+    cells["Error"] = f"{error:.1e}"
+    if not args.no_tune:
+        cells["Tuned"] = ratio(times[PEER], times["tuned"])
+        cells["Tuned over untuned"] = ratio(times["untuned"], times["tuned"])
+    return cells
+
+
+def print_row(cells: list[str]) -> None:
+    escaped = (" ".join(cell.split()).replace("|", "\\|") for cell in cells)
+    print("| " + " | ".join(escaped) + " |", flush=True)
+
+
+def parse_arguments() -> tuple[argparse.Namespace, list[Subject]]:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--bin", type=Path, required=True, help="the folder with hone")
+    parser.add_argument(
+        "--folder",
+        type=Path,
+        nargs="+",
+        required=True,
+        help="what an exporter wrote, or models in ONNX's test-folder layout",
+    )
+    parser.add_argument("--models", nargs="+", help="default: all in the folders")
+    parser.add_argument("--target", default="native")
+    parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--time-budget", default="60s", help="for tuning each model")
+    parser.add_argument("--no-tune", action="store_true")
+    parser.add_argument("--seconds", type=float, default=10, help="for timing each model")
+    parser.add_argument("--rounds", type=int, default=8, help="at most")
+    parser.add_argument("--repeat", type=int, default=1000, help="runs in a round, at most")
+    args = parser.parse_args()
+    subjects = [subject for folder in args.folder for subject in find_subjects(folder.resolve())]
+    names = [subject.name for subject in subjects]
+    if not subjects:
+        parser.error("the folders have no models")
+    if unknown := set(args.models or []) - set(names):
+        parser.error(f"no model is called {', '.join(sorted(unknown))}. Use {', '.join(names)}")
+    return args, [subject for subject in subjects if subject.name in (args.models or names)]
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--bin", type=Path, required=True, help="the folder with hone")
-    parser.add_argument("--folder", type=Path, required=True, help="what export_models.py wrote")
-    parser.add_argument("--models", nargs="+", default=MODELS)
-    parser.add_argument("--target", default="native")
-    parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--time-budget", default="60s")
-    parser.add_argument("--rounds", type=int, default=8)
-    args = parser.parse_args()
-    print("| " + " | ".join(COLUMNS) + " |\n" + "| --- " * len(COLUMNS) + "|", flush=True)
-    for name in args.models:
+    args, subjects = parse_arguments()
+    print_row(COLUMNS)
+    print_row(["---"] * len(COLUMNS))
+    failed = []
+    for subject in subjects:
         # A new folder, so that each model starts with an empty log.
         with tempfile.TemporaryDirectory() as work:
-            print("| " + " | ".join(measure(name, args, Path(work))) + " |", flush=True)
+            try:
+                cells = measure(subject, args, Path(work))
+            except (ModelError, OSError) as error:
+                cells = {"Error": f"FAILED: {error}"}
+                failed.append(subject.name)
+        print_row([subject.name, *(cells.get(column, "") for column in COLUMNS[1:])])
+    if failed:
+        sys.exit(f"{len(failed)} of {len(subjects)} models failed: {', '.join(failed)}")
 
 
 if __name__ == "__main__":

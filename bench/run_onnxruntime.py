@@ -8,7 +8,7 @@ import time
 import numpy as np
 import onnxruntime
 
-WARM_UP_RUNS = 5
+MAX_WARM_UP_RUNS = 5
 
 
 def main() -> None:
@@ -29,13 +29,15 @@ def main() -> None:
     session = onnxruntime.InferenceSession(args.model, options, ["CPUExecutionProvider"])
     inputs = dict(np.load(args.inputs))
 
+    # At least two, because the second run allocates the memory plan that the first one recorded.
+    warm_up_runs = min(MAX_WARM_UP_RUNS, 1 + args.repeat)
     times = []
-    for _ in range(WARM_UP_RUNS + args.repeat):
+    for _ in range(warm_up_runs + args.repeat):
         start = time.perf_counter()
         outputs = session.run(None, inputs)
         times.append(1e3 * (time.perf_counter() - start))
     np.savez(args.output, **{f"output_{index}": value for index, value in enumerate(outputs)})
-    median = statistics.median(times[WARM_UP_RUNS:])
+    median = statistics.median(times[warm_up_runs:])
     print(json.dumps({"median_ms": median, "version": onnxruntime.__version__}))
 
 

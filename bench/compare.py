@@ -81,9 +81,10 @@ def check_outputs(side: str, work: Path) -> float:
         with np.errstate(divide="ignore", invalid="ignore"):
             error = float(np.linalg.norm(got - exact) / np.linalg.norm(exact))
             near = np.max(np.abs(got - exact)) <= MAX_ABSOLUTE_ERROR
-        if not (error <= MAX_RELATIVE_ERROR or near):
+        if error <= MAX_RELATIVE_ERROR:
+            largest = max(largest, error)
+        elif not near:
             raise ModelError(f"{side} {key} has a relative error of {error:.1e}")
-        largest = max(largest, error)
     return largest
 
 

@@ -1,5 +1,9 @@
-# Seeded models and synthetic devices, for the demo, the benchmarks and the tests.
-hone_library(bench PUBLIC hone_server PRIVATE onnx_messages)
+# Seeded models, synthetic devices and the conformance runner, for the demo, benchmarks and tests.
+add_subdirectory(conformance)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS farm/*.cc models/*.cc)
+list(FILTER sources EXCLUDE REGEX "/main\\.cc$")
+add_library(hone_bench STATIC ${sources})
+target_link_libraries(hone_bench PUBLIC hone_server hone_conformance PRIVATE onnx_messages)
 add_executable(make-resnet models/main.cc)
 add_executable(farm-bench farm/main.cc)
 foreach(program make-resnet farm-bench)

@@ -39,6 +39,9 @@ onnx::AttributeProto::AttributeType Write(const Attribute& attribute, onnx::Attr
                  [&](const Shape& v) {
                    return out->mutable_ints()->Assign(v.begin(), v.end()), Proto::INTS;
                  },
+                 [&](const std::vector<std::string>& v) {
+                   return out->mutable_strings()->Assign(v.begin(), v.end()), Proto::STRINGS;
+                 },
                  [&](const std::vector<float>& v) {
                    return out->mutable_floats()->Assign(v.begin(), v.end()), Proto::FLOATS;
                  },

@@ -18,7 +18,9 @@ std::string ToString(const Op& op) {
                    }
                    return text;
                  },
-                 [](const Reshape&) { return std::string("reshape"); },
+                 [](const Slice& s) { return fmt::format("slice axis={} start={} step={}", s.axis, s.start, s.step); },
+ [](const Assert&) { return std::string("assert"); },
+ [](const Reshape&) { return std::string("reshape"); },
                  [](const Transpose& t) { return "transpose " + hone::ToString(t.permutation); },
                  [](const Concat& concat) { return fmt::format("concat axis={}", concat.axis); }},
       op);

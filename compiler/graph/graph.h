@@ -36,7 +36,19 @@ struct Concat {
   int axis;
 };
 
-using Op = std::variant<Compute, Reshape, Transpose, Concat>;
+// Every `step`th position of an axis from `start`, as many as the output has.
+struct Slice {
+  int axis;
+  int64_t start;
+  int64_t step;
+};
+
+// Fails the run unless its input, one bool, is true. It has no outputs.
+struct Assert {
+  std::string message;
+};
+
+using Op = std::variant<Compute, Reshape, Transpose, Concat, Slice, Assert>;
 
 struct Graph;
 

@@ -1,6 +1,7 @@
 #include "compiler/graph/stage.h"
 
 #include <algorithm>
+#include <array>
 
 #include "base/numbers.h"
 #include "base/overloaded.h"
@@ -87,7 +88,7 @@ Status Window::Check() const {
 }
 
 Shape InputImage(const Anchor& anchor) {
-  return std::visit(Overloaded{[](const Map&) { return Shape{}; },
+  return std::visit(Overloaded{[](const Map&) { return Shape{}; }, [](const Reduce& op) { return op.input; },
                                [](const auto& op) {
                                  return Shape{op.batch, op.channels, op.height.input,
                                               op.width.input};
@@ -97,7 +98,7 @@ Shape InputImage(const Anchor& anchor) {
 
 Shape OutputImage(const Anchor& anchor) {
   return std::visit(
-      Overloaded{[](const Map&) { return Shape{}; },
+      Overloaded{[](const Map&) { return Shape{}; }, [](const Reduce& op) { return op.output; },
                  [](const Conv& op) {
                    return Shape{op.batch, op.filters, op.height.output(), op.width.output()};
                  },
@@ -110,6 +111,12 @@ Shape OutputImage(const Anchor& anchor) {
 Status CheckAnchor(const Anchor& anchor) {
   return std::visit(
       Overloaded{[](const Map&) { return OkStatus(); },
+ [](const Reduce& op) {
+   if (op.input.size() != op.output.size() || Broadcast(op.input, op.output).value_or(Shape{-1}) != op.input) {
+     return BadInput("{} does not reduce to {}", ToString(op.input), ToString(op.output));
+   }
+   return CheckShape(op.input);
+ },
                  [&](const Conv& op) {
                    if (op.groups < 1 || op.filters < 1 || op.channels % op.groups != 0 ||
                        op.filters % op.groups != 0) {
@@ -126,6 +133,10 @@ Status CheckAnchor(const Anchor& anchor) {
 std::string ToString(const Anchor& anchor) {
   return std::visit(
       Overloaded{[](const Map&) { return std::string("elementwise"); },
+ [](const Reduce& op) {
+   constexpr std::array kNames = {"sum", "product", "max", "min"};
+   return fmt::format("{} {} to {}", kNames.at(static_cast<size_t>(op.kind) - 1), ToString(op.input), ToString(op.output));
+ },
                  [&](const Conv& op) {
                    return fmt::format("{},k={},{}{}", DescribeImage(InputImage(anchor)), op.filters,
                                       DescribeWindows(op.height, op.width),

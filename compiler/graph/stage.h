@@ -79,9 +79,21 @@ struct Pool {
   bool operator==(const Pool&) const = default;
 };
 
-using Anchor = std::variant<Map, Conv, Pool>;
+// Combines the prologue's values along each axis where `output` has 1. A NaN makes the result NaN.
+struct Reduce {
+  // The numbers are on the wire.
+  enum class Kind : uint8_t { kSum = 1, kProduct = 2, kMax = 3, kMin = 4 };
 
-// The four-axis shapes of what a Conv or Pool reads and writes.
+  Kind kind = Kind::kSum;
+  Shape input;
+  Shape output;
+
+  bool operator==(const Reduce&) const = default;
+};
+
+using Anchor = std::variant<Map, Conv, Pool, Reduce>;
+
+// The shapes of what an anchor reads and writes. A Conv's and a Pool's have four axes.
 Shape InputImage(const Anchor& anchor);
 Shape OutputImage(const Anchor& anchor);
 
@@ -107,6 +119,10 @@ struct Stage {
 
   static Stage Elementwise(Formula formula) { return {.epilogue = std::move(formula)}; }
   bool elementwise() const { return std::holds_alternative<Map>(anchor); }
+  // Such a stage works on images, and its formulas are smooth.
+  bool windowed() const {
+    return std::holds_alternative<Conv>(anchor) || std::holds_alternative<Pool>(anchor);
+  }
 
   bool operator==(const Stage&) const = default;
 };

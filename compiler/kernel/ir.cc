@@ -1,6 +1,7 @@
 #include "compiler/kernel/ir.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace hone::ir {
 namespace {
@@ -8,7 +9,8 @@ namespace {
 Expr Make(Operator op, const Expr& a, const Expr& b) {
   const bool offset = a.type().pointer && b.type() == kIndex && op == Operator::kAdd;
   HONE_CHECK(offset || (a.type() == b.type() && !a.type().pointer));
-  return {op == Operator::kLess ? kCondition : a.type(), {Binary{op, a, b}}};
+  if (op != Operator::kLess && op != Operator::kEqual) return {a.type(), {Binary{op, a, b}}};
+  return {a.type().lanes > 1 ? MaskFor(a.type()) : kCondition, {Binary{op, a, b}}};
 }
 
 Expr Truth(bool value) { return {kCondition, {Integer{value ? 1 : 0}}}; }
@@ -34,6 +36,12 @@ Expr Join(const Expr& base, int64_t constant) {
 }
 
 }  // namespace
+
+Type MaskFor(const Type& type) {
+  // float16 is never compared, only converted.
+  const int64_t size = SizeOf(type.dtype);
+  return {size == 1 ? DType::kInt8 : (size == 8 ? DType::kInt64 : DType::kInt32), type.lanes};
+}
 
 Expr::Expr(int64_t value) : Expr(kIndex, {Integer{value}}) {}
 
@@ -83,10 +91,19 @@ Expr operator%(const Expr& a, const Expr& b) {
 }
 
 Expr operator<(const Expr& a, const Expr& b) {
-  HONE_CHECK(a.type() == kIndex);
   const std::optional<int64_t> x = a.constant();
   const std::optional<int64_t> y = b.constant();
   return x && y ? Truth(*x < *y) : Make(Operator::kLess, a, b);
+}
+
+Expr Equal(const Expr& a, const Expr& b) {
+  return a.constant() && b.constant() ? Truth(a.constant() == b.constant())
+                                      : Make(Operator::kEqual, a, b);
+}
+
+Expr Bitwise(Operator op, const Expr& a, const Expr& b) {
+  HONE_CHECK(op >= Operator::kBitAnd && !IsFloat(a.type().dtype));
+  return Make(op, a, b);
 }
 
 Expr And(const Expr& a, const Expr& b) {
@@ -96,26 +113,53 @@ Expr And(const Expr& a, const Expr& b) {
 }
 
 Expr Select(const Expr& condition, const Expr& if_true, const Expr& if_false) {
-  HONE_CHECK(condition.type() == kCondition && if_true.type() == if_false.type());
+  HONE_CHECK(if_true.type() == if_false.type());
+  if (const Type type = if_true.type(); condition.type().lanes > 1) {
+    return {
+        type,
+        {Call{Instruction::kSelect, {Convert(condition, MaskFor(type).dtype), if_true, if_false}}}};
+  }
+  HONE_CHECK(condition.type() == kCondition);
   if (condition.constant()) return condition.constant() == 0 ? if_false : if_true;
   return {if_true.type(), {Choice{condition, if_true, if_false}}};
 }
 
 Expr Min(const Expr& a, const Expr& b) {
-  return a.type() == kIndex ? Select(a < b, a, b) : Apply(Instruction::kMin, {a, b});
+  return a.type().lanes == 1 ? Select(a < b, a, b) : Apply(Instruction::kMin, {a, b});
 }
 
 Expr Max(const Expr& a, const Expr& b) {
-  return a.type() == kIndex ? Select(b < a, a, b) : Apply(Instruction::kMax, {a, b});
+  return a.type().lanes == 1 ? Select(b < a, a, b) : Apply(Instruction::kMax, {a, b});
 }
 
-Expr Splat(const Expr& scalar, int lanes) {
+Expr Convert(const Expr& value, DType dtype) {
+  HONE_CHECK(!value.type().pointer);
+  if (value.type().dtype == dtype) return value;
+  return {{dtype, value.type().lanes}, {Conversion{value, false}}};
+}
+
+Expr Reinterpret(const Expr& value, DType dtype) {
+  Type type = value.type();
+  HONE_CHECK(type.pointer || (type.lanes > 1 && SizeOf(type.dtype) == SizeOf(dtype)));
+  return std::exchange(type.dtype, dtype) == dtype ? value : Expr(type, {Conversion{value, true}});
+}
+
+Expr Splat(const Expr& scalar, int lanes, DType dtype) {
   HONE_CHECK(scalar.type().lanes == 1 && !scalar.type().pointer);
-  return {Floats(lanes), {Broadcast{scalar}}};
+  return lanes == 1 ? Convert(scalar, dtype) : Expr({dtype, lanes}, {Broadcast{scalar}});
 }
 
-Expr Constant(double value, int lanes) {
-  return Splat({Floats(1), {Real{static_cast<float>(value)}}}, lanes);
+Expr Constant(double value, int lanes, DType dtype) {
+  const DType written = dtype == DType::kFloat32 ? dtype : DType::kFloat64;
+  return Splat({{written}, {Real{value}}}, lanes, dtype);
+}
+
+Expr Like(const Expr& vector, double value) {
+  return Constant(value, vector.type().lanes, vector.type().dtype);
+}
+
+Expr LaneNumbers(int lanes) {
+  return {{DType::kInt32, lanes}, {Call{Instruction::kLaneNumbers, {}}}};
 }
 
 Expr MulAdd(const Expr& a, const Expr& b, const Expr& c) {
@@ -134,14 +178,18 @@ Expr Apply(Instruction instruction, std::vector<Expr> arguments) {
   return {type, {Call{instruction, std::move(arguments)}}};
 }
 
+Expr Pick(const Expr& a, const Expr& b, std::vector<int> lanes) {
+  HONE_CHECK(a.type() == b.type() && std::ssize(lanes) == a.type().lanes);
+  return {a.type(), {Shuffle{a, b, std::move(lanes)}}};
+}
+
 Expr Interleave(const Expr& a, const Expr& b, bool high) {
-  HONE_CHECK(a.type() == b.type());
   const int count = a.type().lanes;
   std::vector<int> lanes(count);
   for (int lane = 0; lane < count; ++lane) {
     lanes[lane] = (high ? count / 2 : 0) + lane / 2 + lane % 2 * count;
   }
-  return {a.type(), {Shuffle{a, b, lanes}}};
+  return Pick(a, b, lanes);
 }
 
 Expr Load(const Expr& address, const Access& access) {
@@ -153,6 +201,12 @@ Expr Load(const Expr& address, const Access& access) {
   }
   if (access.whole()) return {type, {Read{address}}};
   return {type, {Call{Instruction::kLoadFirst, {address, access.count}}}};
+}
+
+Expr LoadAt(const Expr& address, const Expr& offsets, const Expr& count) {
+  HONE_CHECK(address.type().pointer && offsets.type().dtype == DType::kInt64);
+  return {{address.type().dtype, offsets.type().lanes},
+          {Call{Instruction::kLoadAt, {address, count, offsets}}}};
 }
 
 }  // namespace hone::ir

@@ -26,6 +26,8 @@ inline constexpr Type kIndex = {DType::kInt64};
 inline constexpr Type kCondition = {DType::kBool};
 constexpr Type Floats(int lanes) { return {DType::kFloat32, lanes}; }
 constexpr Type PointerTo(DType dtype) { return {dtype, 1, true}; }
+// The signed whole numbers of the same width. A comparison of vectors gives them: -1 or 0.
+Type MaskFor(const Type& type);
 
 struct Node;
 
@@ -44,13 +46,27 @@ class Expr {
   std::shared_ptr<const Node> node_;
 };
 
-enum class Operator : uint8_t { kAdd, kSub, kMul, kDiv, kMod, kLess, kAnd };
+enum class Operator : uint8_t {
+  kAdd,
+  kSub,
+  kMul,
+  kDiv,
+  kMod,
+  kLess,
+  kEqual,
+  kAnd,
+  kBitAnd,
+  kBitOr,
+  kBitXor,
+  kShiftLeft,
+  kShiftRight
+};
 
 struct Integer {
   int64_t value;
 };
 struct Real {
-  float value;
+  double value;
 };
 struct Variable {
   int id;
@@ -66,6 +82,11 @@ struct Choice {
 // A scalar, converted to the expression's element type, in every lane.
 struct Broadcast {
   Expr scalar;
+};
+// To the expression's type: the same number, as C converts it, or else the same bits.
+struct Conversion {
+  Expr value;
+  bool keep_bits;
 };
 // Picks lanes from a followed by b.
 struct Shuffle {
@@ -83,7 +104,8 @@ struct Call {
 };
 
 struct Node {
-  std::variant<Integer, Real, Variable, Binary, Choice, Broadcast, Shuffle, Read, Call> kind;
+  std::variant<Integer, Real, Variable, Binary, Choice, Broadcast, Conversion, Shuffle, Read, Call>
+      kind;
 };
 
 // A pointer plus an index counts in elements. Indices that are divided must not be negative.
@@ -93,17 +115,29 @@ Expr operator*(const Expr& a, const Expr& b);
 Expr operator/(const Expr& a, const Expr& b);
 Expr operator%(const Expr& a, const Expr& b);
 Expr operator<(const Expr& a, const Expr& b);
+Expr Equal(const Expr& a, const Expr& b);
 Expr And(const Expr& a, const Expr& b);
+Expr Bitwise(Operator op, const Expr& a, const Expr& b);
+// The condition may also be a mask of any width, and then both sides are evaluated.
 Expr Select(const Expr& condition, const Expr& if_true, const Expr& if_false);
 // On vectors, these give `b` if either is NaN.
 Expr Min(const Expr& a, const Expr& b);
 Expr Max(const Expr& a, const Expr& b);
 
-Expr Splat(const Expr& scalar, int lanes);
-Expr Constant(double value, int lanes);
+Expr Convert(const Expr& value, DType dtype);
+// A vector's bits, or what a pointer points to, as another type.
+Expr Reinterpret(const Expr& value, DType dtype);
+
+Expr Splat(const Expr& scalar, int lanes, DType dtype = DType::kFloat32);
+Expr Constant(double value, int lanes, DType dtype = DType::kFloat32);
+// A constant of the same type as `vector`.
+Expr Like(const Expr& vector, double value);
+// 0, 1 and so on, as int32.
+Expr LaneNumbers(int lanes);
 Expr MulAdd(const Expr& a, const Expr& b, const Expr& c);
 Expr MulAddLane(const Expr& a, const Expr& b, int lane, const Expr& c);
 Expr Apply(Instruction instruction, std::vector<Expr> arguments);
+Expr Pick(const Expr& a, const Expr& b, std::vector<int> lanes);
 // The lanes of the low or high halves of a and b, alternating.
 Expr Interleave(const Expr& a, const Expr& b, bool high);
 
@@ -118,6 +152,9 @@ struct Access {
 
 // Lanes past the count are zero, except with stride 0, where every lane is the one element.
 Expr Load(const Expr& address, const Access& access);
+
+// The elements at `offsets`, a vector of int64, from `address`. Lanes past the count are zero.
+Expr LoadAt(const Expr& address, const Expr& offsets, const Expr& count);
 
 struct Statement;
 using Block = std::vector<Statement>;

@@ -12,7 +12,8 @@
 namespace hone::ir {
 namespace {
 
-// In these texts, $V is the vector type, $I its integer twin, $E its element and $N its lanes.
+// In these texts, $V is the vector type, $I its integer twin, $E its element, $N its lanes,
+// $C a count through them, and $S the suffix of its built-in functions.
 struct Fallback {
   Instruction instruction;
   const char* name;
@@ -21,7 +22,7 @@ struct Fallback {
   const char* body;
 };
 
-constexpr std::array<Fallback, 13> kFallbacks = {{
+constexpr std::array<Fallback, 16> kFallbacks = {{
     {Instruction::kMulAdd, "muladd", "$V", "$V a, $V b, $V c", "return a * b + c;"},
     {Instruction::kMulAddLane, "muladd_lane$L", "$V", "$V a, $V b, $V c", "return a * b[$L] + c;"},
     {Instruction::kAdd, "add", "$V", "$V a, $V b", "return a + b;"},
@@ -32,7 +33,7 @@ constexpr std::array<Fallback, 13> kFallbacks = {{
     {Instruction::kMin, "min", "$V", "$V a, $V b",
      "$I m = a < b; return ($V)((($I)a & m) | (($I)b & ~m));"},
     {Instruction::kSqrt, "sqrt", "$V", "$V a",
-     "for (int i = 0; i < $N; ++i) a[i] = __builtin_sqrtf(a[i]);\n  return a;"},
+     "for (int i = 0; i < $N; ++i) a[i] = __builtin_sqrt$S(a[i]);\n  return a;"},
     {Instruction::kScaleByPower, "scale_by_power", "$V", "$V a, $V b",
      "return a * ($V)((__builtin_convertvector(b, $I) + 127) << 23);"},
     {Instruction::kLoadFirst, "load_first", "$V", "const $E* p, idx n",
@@ -45,11 +46,22 @@ constexpr std::array<Fallback, 13> kFallbacks = {{
      "  return a;"},
     {Instruction::kScatter, "scatter", "void", "$E* p, idx n, idx stride, $V a",
      "for (int i = 0; i < (n < $N ? n : $N); ++i) p[i * stride] = a[i];"},
+    {Instruction::kLoadAt, "load_at", "$V", "const $E* p, idx n, i64x$N offsets",
+     "$V a = {0};\n  for (int i = 0; i < (n < $N ? n : $N); ++i) a[i] = p[offsets[i]];\n"
+     "  return a;"},
+    {Instruction::kSelect, "select", "$V", "$I m, $V a, $V b",
+     "return ($V)((($I)a & m) | (($I)b & ~m));"},
+    {Instruction::kLaneNumbers, "lane_numbers", "$V", "void", "return ($V){$C};"},
 }};
 
 constexpr const char* kCommonPrelude = R"(typedef __INTPTR_TYPE__ idx;
+typedef signed char i8;
+typedef unsigned char u8;
 typedef __INT32_TYPE__ i32;
+typedef __INT64_TYPE__ i64;
+typedef unsigned short f16; /* Its bits. */
 typedef float f32;
+typedef double f64;
 #define INLINE static inline __attribute__((always_inline))
 #ifdef __clang__
 #define SHUFFLE(mask, a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
@@ -62,22 +74,29 @@ const Fallback& FallbackFor(Instruction instruction) {
   return *std::ranges::find(kFallbacks, instruction, &Fallback::instruction);
 }
 
+std::string ElementName(DType dtype) {
+  return fmt::format("{}{}", Name(dtype)[0], 8 * SizeOf(dtype));
+}
+
 std::string TypeName(const Type& type) {
   if (type == kCondition) return "int";
   if (type == kIndex) return "idx";
-  return fmt::format("{}{}{}{}", Name(type.dtype)[0], 8 * SizeOf(type.dtype),
-                     type.lanes > 1 ? fmt::format("x{}", type.lanes) : "", type.pointer ? "*" : "");
+  HONE_CHECK(type.dtype != DType::kBool);
+  return ElementName(type.dtype) + (type.lanes > 1 ? fmt::format("x{}", type.lanes) : "") +
+         (type.pointer ? "*" : "");
 }
 
 const char* Symbol(Operator op) {
-  constexpr std::array<const char*, 7> kSymbols = {"+", "-", "*", "/", "%", "<", "&&"};
+  constexpr std::array<const char*, 13> kSymbols = {
+      "+", "-", "*", "/", "%", "<", "==", "&&", "&", "|", "^", "<<", ">>"};
   return kSymbols.at(static_cast<size_t>(op));
 }
 
-std::string FloatLiteral(float value) {
+std::string FloatLiteral(double value, DType dtype) {
   if (std::isnan(value)) return "__builtin_nanf(\"\")";
   if (std::isinf(value)) return value < 0 ? "-__builtin_inff()" : "__builtin_inff()";
-  return fmt::format("{:#.9g}f", value);
+  return dtype == DType::kFloat32 ? fmt::format("{:#.9g}f", static_cast<float>(value))
+                                  : fmt::format("{:#}", value);
 }
 
 // Drops the parentheses around a whole expression.
@@ -90,7 +109,7 @@ std::string Bare(const Expr& expr, std::string text) {
 }  // namespace
 
 std::string Printer::Print(const Type& type) {
-  if (type.lanes > 1) lane_counts_.insert(type.lanes);
+  if (type.lanes > 1) vector_types_.insert({type, MaskFor(type)});
   return TypeName(type);
 }
 
@@ -118,34 +137,44 @@ std::string Printer::Dereference(const Expr& address, const Type& type) {
 std::string Printer::Print(const Expr& expr) {
   const Type& type = expr.type();
   return std::visit(
-      Overloaded{[](const Integer& e) { return std::to_string(e.value); },
-                 [](const Real& e) { return FloatLiteral(e.value); },
-                 [&](const Variable& e) {
-                   return fmt::format("{}{}", type.pointer ? 'p' : (type.lanes > 1 ? 'v' : 'n'),
-                                      e.id);
-                 },
-                 [&](const Binary& e) {
-                   constexpr std::array kSpellable = {Instruction::kAdd, Instruction::kSub,
-                                                      Instruction::kMul};
-                   const auto index = static_cast<size_t>(e.op);
-                   if (index < kSpellable.size() && Spell(kSpellable[index], type) != nullptr) {
-                     return "(" + Print(Call{kSpellable[index], {e.a, e.b}}, type) + ")";
-                   }
-                   return fmt::format("({} {} {})", Print(e.a), Symbol(e.op), Print(e.b));
-                 },
-                 [&](const Choice& e) {
-                   return fmt::format("({} ? {} : {})", Print(e.condition), Print(e.if_true),
-                                      Print(e.if_false));
-                 },
-                 [&](const Broadcast& e) {
-                   return fmt::format("splat_{}({})", Print(type), Bare(e.scalar, Print(e.scalar)));
-                 },
-                 [&](const Shuffle& e) {
-                   return fmt::format("SHUFFLE(i32x{}, {}, {}, {})", type.lanes, Print(e.a),
-                                      Print(e.b), fmt::join(e.lanes, ", "));
-                 },
-                 [&](const Read& e) { return Dereference(e.address, type); },
-                 [&](const Call& e) { return Print(e, type); }},
+      Overloaded{
+          [](const Integer& e) { return std::to_string(e.value); },
+          [&](const Real& e) { return FloatLiteral(e.value, type.dtype); },
+          [&](const Variable& e) {
+            return fmt::format("{}{}", type.pointer ? 'p' : (type.lanes > 1 ? 'v' : 'n'), e.id);
+          },
+          [&](const Binary& e) {
+            constexpr std::array kSpellable = {Instruction::kAdd, Instruction::kSub,
+                                               Instruction::kMul};
+            const auto index = static_cast<size_t>(e.op);
+            if (index < kSpellable.size() && Spell(kSpellable[index], type) != nullptr) {
+              return "(" + Print(Call{kSpellable[index], {e.a, e.b}}, type) + ")";
+            }
+            // Compilers differ on the type of a comparison of vectors.
+            const bool mask =
+                type.lanes > 1 && (e.op == Operator::kLess || e.op == Operator::kEqual);
+            const std::string text =
+                fmt::format("({} {} {})", Print(e.a), Symbol(e.op), Print(e.b));
+            return mask ? fmt::format("(({}){})", Print(type), text) : text;
+          },
+          [&](const Choice& e) {
+            return fmt::format("({} ? {} : {})", Print(e.condition), Print(e.if_true),
+                               Print(e.if_false));
+          },
+          [&](const Broadcast& e) {
+            return fmt::format("splat_{}({})", Print(type), Bare(e.scalar, Print(e.scalar)));
+          },
+          [&](const Conversion& e) {
+            if (e.keep_bits || type.lanes == 1)
+              return fmt::format("(({}){})", Print(type), Print(e.value));
+            return fmt::format("__builtin_convertvector({}, {})", Print(e.value), Print(type));
+          },
+          [&](const Shuffle& e) {
+            return fmt::format("SHUFFLE({}, {}, {}, {})", Print(MaskFor(type)), Print(e.a),
+                               Print(e.b), fmt::join(e.lanes, ", "));
+          },
+          [&](const Read& e) { return Dereference(e.address, type); },
+          [&](const Call& e) { return Print(e, type); }},
       expr.node().kind);
 }
 
@@ -199,13 +228,13 @@ std::string Printer::Print(const Function& function) {
 
 std::string Printer::Prelude() const {
   std::string out = kCommonPrelude;
-  for (const int lanes : lane_counts_) {
+  for (const Type& type : vector_types_) {
     out += fmt::format(
-        "typedef f32 f32x{0} __attribute__((vector_size({1})));\n"
-        "typedef f32 f32x{0}u __attribute__((vector_size({1}), aligned(4)));\n"
-        "typedef i32 i32x{0} __attribute__((vector_size({1})));\n"
-        "INLINE f32x{0} splat_f32x{0}(f32 x) {{ return (f32x{0}){{{2}}}; }}\n",
-        lanes, 4 * lanes, fmt::join(std::string(lanes, 'x'), ", "));
+        "typedef {0} {1} __attribute__((vector_size({2})));\n"
+        "typedef {0} {1}u __attribute__((vector_size({2}), aligned({3})));\n"
+        "INLINE {1} splat_{1}({0} x) {{ return ({1}){{{4}}}; }}\n",
+        ElementName(type.dtype), TypeName(type), type.lanes * SizeOf(type.dtype),
+        SizeOf(type.dtype), fmt::join(std::string(type.lanes, 'x'), ", "));
   }
   for (const auto& [instruction, type, lane] : instructions_) {
     const Fallback& fallback = FallbackFor(instruction);
@@ -214,8 +243,10 @@ std::string Printer::Prelude() const {
     out += absl::StrReplaceAll(fmt::format("INLINE {} {}_$V({}) {{\n  {}\n}}\n", fallback.result,
                                            fallback.name, fallback.parameters, body),
                                {{"$V", TypeName(type)},
-                                {"$I", TypeName({DType::kInt32, type.lanes})},
-                                {"$E", TypeName({type.dtype})},
+                                {"$I", TypeName(MaskFor(type))},
+                                {"$E", ElementName(type.dtype)},
+                                {"$S", type.dtype == DType::kFloat32 ? "f" : ""},
+                                {"$C", fmt::format("{}", fmt::join(Iota(type.lanes), ", "))},
                                 {"$N", std::to_string(type.lanes)},
                                 {"$L", std::to_string(lane)},
                                 {"$l", std::to_string(lane % 2)}});

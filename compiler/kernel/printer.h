@@ -29,7 +29,7 @@ class Printer {
   void Print(const Block& block, int depth, std::string& out);
 
   const InstructionSet* isa_;
-  std::set<int> lane_counts_;
+  std::set<Type> vector_types_;
   std::set<std::tuple<Instruction, Type, int>> instructions_;  // With their lanes.
 };
 

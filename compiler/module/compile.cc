@@ -24,7 +24,7 @@ Status WriteBlob(Program program, const Executable& packer, const Setting& setti
   for (const Port& port : packer.inputs) {
     const std::optional<Tensor>& data = program.buffers[port.buffer].data;
     HONE_CHECK(data.has_value());
-    constants.push_back(data->Reshaped(port.type.shape));
+    constants.push_back(data->Reinterpreted(port.type));
   }
   program = {};
   module->Bind(std::move(constants));

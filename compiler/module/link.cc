@@ -9,7 +9,11 @@
 namespace hone {
 namespace {
 
-TensorType FloatsOf(int64_t bytes) { return {DType::kFloat32, {bytes / SizeOf(DType::kFloat32)}}; }
+// Any data as a flat tensor, of floats where it can be.
+TensorType Flat(int64_t bytes) {
+  const DType dtype = bytes % SizeOf(DType::kFloat32) == 0 ? DType::kFloat32 : DType::kUint8;
+  return {dtype, {bytes / SizeOf(dtype)}};
+}
 
 class Linker {
  public:
@@ -34,8 +38,7 @@ class Linker {
     for (int buffer = 0; buffer < std::ssize(program.buffers); ++buffer) {
       if (program.buffers[buffer].kind != Buffer::Kind::kConstant) continue;
       packer_spaces_[buffer] = static_cast<int>(linked_.packer.inputs.size());
-      linked_.packer.inputs.push_back(
-          {"constant", FloatsOf(program.buffers[buffer].bytes), buffer});
+      linked_.packer.inputs.push_back({"constant", Flat(program.buffers[buffer].bytes), buffer});
     }
   }
 
@@ -52,7 +55,7 @@ class Linker {
       }
     }
     linked_.model.arena_bytes = plan.bytes;
-    const TensorType blob = FloatsOf(std::max(blob_bytes_, kCacheLineBytes));
+    const TensorType blob = Flat(std::max(blob_bytes_, kCacheLineBytes));
     linked_.packer.outputs = {{"weights", blob}};
     if (blob_space_ == HONE_SPACE_WEIGHTS) {
       linked_.model.weight_bytes = blob.bytes();
@@ -121,7 +124,8 @@ class Linker {
       return Address{kFirstLifetime - location.buffer, location.offset};
     }
     if (!homes_.contains(location.buffer)) {
-      const Operand whole = Operand::Dense(FloatsOf(buffer.bytes).shape);
+      const TensorType type = Flat(buffer.bytes);
+      const Operand whole = {type.dtype, type.shape, DenseStrides(type.shape)};
       HONE_ASSIGN_OR_RETURN(const Generated copy, Implement(Workload::Copy(whole, whole)));
       homes_[location.buffer] = AddToBlob(copy.kernel, {location.buffer}, buffer.bytes);
     }

@@ -6,7 +6,7 @@
 #include <algorithm>
 
 #include "compiler/onnx/tensor_proto.h"
-#include "compiler/ops/node_importer.h"
+#include "compiler/ops/operators.h"
 
 namespace hone {
 namespace {
@@ -49,21 +49,20 @@ class Importer {
  public:
   Importer(Path path, int opset) : path_(std::move(path)), opset_(opset) {}
 
-  StatusOr<Model> Run(onnx::GraphProto& proto, const InputShapes& shapes) && {
+  StatusOr<Model> Run(onnx::GraphProto& proto, InputShapes shapes) && {
     if (proto.sparse_initializer_size() > 0) return BadInput("sparse weights are not supported");
     for (onnx::TensorProto& initializer : *proto.mutable_initializer()) {
       const std::string name = initializer.name();
-      const StatusOr<Tensor> tensor = TakeTensor(initializer, path_);
-      HONE_RETURN_IF_ERROR(Annotate(tensor.status(), fmt::format("tensor '{}'", name)));
-      HONE_RETURN_IF_ERROR(Define(name, model_.graph.AddConstant(name, *tensor)));
+      HONE_RETURN_IF_ERROR(Within("tensor", name, [&] {
+        Define(name, builder_.Constant(Required(TakeTensor(initializer, path_))));
+      }));
     }
     HONE_RETURN_IF_ERROR(AddInputs(proto, shapes));
     for (onnx::NodeProto& node : *proto.mutable_node()) {
       const std::string name =
           node.name().empty() && node.output_size() > 0 ? node.output(0) : node.name();
-      const Status status =
-          Annotate(AddNode(node, name), fmt::format("{} node '{}'", node.op_type(), name));
-      if (!status.ok() && !shapes.empty()) {
+      const Status status = Within(node.op_type() + " node", name, [&] { AddNode(node); });
+      if (!status.ok() && overrides_shape_) {
         return BadInput(
             "{}. If --input-shapes is the cause, the model may have to be exported with those axes "
             "open",
@@ -73,38 +72,45 @@ class Importer {
     }
     if (proto.output_size() == 0) return BadInput("the model has no outputs");
     for (const onnx::ValueInfoProto& output : proto.output()) {
-      HONE_ASSIGN_OR_RETURN(const ValueId value, Find(output.name()));
-      const TensorType& type = model_.graph.values[value].type;
-      if (type.dtype != DType::kFloat32) {
-        return BadInput("output '{}' is {}, and only float32 is supported", output.name(),
-                        Name(type.dtype));
-      }
-      model_.graph.outputs.push_back({output.name(), value});
+      HONE_RETURN_IF_ERROR(Within("output", output.name(), [&] { AddOutput(output); }));
     }
     return std::move(model_);
   }
 
  private:
-  Status Define(const std::string& name, ValueId value) {
-    if (!values_.emplace(name, value).second) return BadInput("tensor '{}' is defined twice", name);
-    return OkStatus();
+  // Does `work` for one part of the model, whose name its nodes and its errors get.
+  Status Within(const std::string& kind, const std::string& name,
+                const std::function<void()>& work) {
+    builder_.set_name(name);
+    const Status status = Attempt(work);
+    return status.ok() ? status : Annotate(status, fmt::format("{} '{}'", kind, name));
   }
 
-  StatusOr<ValueId> Find(const std::string& name) const {
+  void Define(const std::string& name, ValueId value) {
+    if (!values_.emplace(name, value).second) Refuse("tensor '{}' is defined twice", name);
+  }
+
+  ValueId Find(const std::string& name) const {
     const auto found = values_.find(name);
     if (found == values_.end()) {
-      return BadInput("tensor '{}' is not an input, a weight or the output of an earlier node",
-                      name);
+      Refuse("tensor '{}' is not an input, a weight or the output of an earlier node", name);
     }
     if (found->second == kUnsupportedOutput) {
-      return BadInput("tensor '{}' is a further output of its node, which is not supported", name);
-    }
-    const TensorType& type = model_.graph.values[found->second].type;
-    if (type.dtype == DType::kFloat32 && ElementCount(type.shape) == 0) {
-      return BadInput("tensor '{}' of shape {} is empty, which is not supported", name,
-                      ToString(type.shape));
+      Refuse("tensor '{}' is a further output of its node, which is not supported", name);
     }
     return found->second;
+  }
+
+  void AddOutput(const onnx::ValueInfoProto& output) {
+    ValueId value = Find(output.name());
+    if (builder_.size(value) == 0) Refuse("it is empty, which is not supported");
+    if (const int code = output.type().tensor_type().elem_type(); code != 0) {
+      if (ComputedType(code) != builder_.dtype(value)) {
+        Refuse("it is declared as {}, but is {}", OnnxTypeName(code), Name(builder_.dtype(value)));
+      }
+      value = builder_.Map(Cast(builder_.In(value), static_cast<DType>(code)));
+    }
+    model_.graph.outputs.push_back({output.name(), value});
   }
 
   StatusOr<Shape> InputShape(const onnx::ValueInfoProto& input, const InputShapes& shapes) {
@@ -128,6 +134,7 @@ class Importer {
       if (!std::ranges::equal(declared, given->second, [](int64_t own, int64_t other) {
             return own == 0 || own == other;
           })) {
+        overrides_shape_ = true;
         model_.notices.push_back(fmt::format("input '{}' is declared as {}; using {}", input.name(),
                                              spelled, ToString(given->second)));
       }
@@ -148,24 +155,28 @@ class Importer {
     return declared;
   }
 
-  Status AddInput(const onnx::ValueInfoProto& input, const InputShapes& shapes) {
-    if (!input.type().has_tensor_type()) return BadInput("only tensors are supported");
-    if (const int code = input.type().tensor_type().elem_type(); code != onnx::TensorProto::FLOAT) {
-      return BadInput("it is {}, and only float32 is supported", OnnxTypeName(code));
-    }
-    HONE_ASSIGN_OR_RETURN(const Shape shape, InputShape(input, shapes));
-    HONE_RETURN_IF_ERROR(CheckShape(shape));
-    model_.graph.inputs.push_back(model_.graph.AddValue({input.name(), {DType::kFloat32, shape}}));
-    return Define(input.name(), model_.graph.inputs.back());
+  void AddInput(const onnx::ValueInfoProto& input, const InputShapes& shapes) {
+    if (!input.type().has_tensor_type()) Refuse("only tensors are supported");
+    const int code = input.type().tensor_type().elem_type();
+    const DType computed = ComputedType(code);
+    const Shape shape = Required(InputShape(input, shapes));
+    Require(CheckShape(shape));
+    if (ElementCount(shape) == 0) Refuse("it is empty, which is not supported");
+    const ValueId value = model_.graph.AddValue({input.name(), {static_cast<DType>(code), shape}});
+    model_.graph.inputs.push_back(value);
+    Define(input.name(), builder_.Map(Cast(builder_.In(value), computed)));
   }
 
-  Status AddInputs(const onnx::GraphProto& proto, const InputShapes& shapes) {
+  Status AddInputs(const onnx::GraphProto& proto, InputShapes& shapes) {
     std::vector<const onnx::ValueInfoProto*> inputs;
     std::vector<std::string> names;
     for (const onnx::ValueInfoProto& input : proto.input()) {
       if (values_.contains(input.name())) continue;  // Old exporters list weights as inputs.
       inputs.push_back(&input);
       names.push_back(input.name());
+    }
+    if (names.size() == 1 && shapes.size() == 1 && shapes.contains("")) {
+      shapes = {{names[0], shapes.at("")}};
     }
     for (const auto& [name, shape] : shapes) {
       if (std::ranges::find(names, name) == names.end()) {
@@ -174,75 +185,69 @@ class Importer {
       }
     }
     for (const onnx::ValueInfoProto* input : inputs) {
-      HONE_RETURN_IF_ERROR(
-          Annotate(AddInput(*input, shapes), fmt::format("input '{}'", input->name())));
+      HONE_RETURN_IF_ERROR(Within("input", input->name(), [&] { AddInput(*input, shapes); }));
     }
     return OkStatus();
   }
 
-  StatusOr<Attribute> ReadAttribute(onnx::AttributeProto& proto) const {
+  Attribute ReadAttribute(onnx::AttributeProto& proto) const {
     switch (proto.type()) {
       case onnx::AttributeProto::INT:
-        return Attribute(proto.i());
+        return proto.i();
       case onnx::AttributeProto::FLOAT:
-        return Attribute(proto.f());
+        return proto.f();
       case onnx::AttributeProto::STRING:
-        return Attribute(proto.s());
+        return proto.s();
       case onnx::AttributeProto::INTS:
-        return Attribute(Shape(proto.ints().begin(), proto.ints().end()));
+        return Shape(proto.ints().begin(), proto.ints().end());
       case onnx::AttributeProto::FLOATS:
-        return Attribute(std::vector<float>(proto.floats().begin(), proto.floats().end()));
-      case onnx::AttributeProto::TENSOR: {
-        HONE_ASSIGN_OR_RETURN(Tensor tensor, TakeTensor(*proto.mutable_t(), path_));
-        return Attribute(std::move(tensor));
-      }
+        return std::vector<float>(proto.floats().begin(), proto.floats().end());
+      case onnx::AttributeProto::STRINGS:
+        return std::vector<std::string>(proto.strings().begin(), proto.strings().end());
+      case onnx::AttributeProto::TENSOR:
+        return Required(TakeTensor(*proto.mutable_t(), path_));
       default:
-        return Attribute();
+        return {};
     }
   }
 
-  StatusOr<std::vector<ValueId>> ReadInputs(const onnx::NodeProto& proto,
-                                            const OnnxOperator& op) const {
+  std::vector<ValueId> ReadInputs(const onnx::NodeProto& proto, const OnnxOperator& op) const {
     std::vector<ValueId> inputs;
     for (const std::string& name : proto.input()) {
-      if (!name.empty()) {
-        HONE_ASSIGN_OR_RETURN(inputs.emplace_back(), Find(name));
-      } else if (inputs.size() >= op.min_inputs && op.max_inputs != kAnyNumber) {
-        inputs.push_back(NodeImporter::kAbsent);
-      } else {
-        return BadInput("input {} is required", inputs.size());
+      if (name.empty() && (inputs.size() < op.min_inputs || op.max_inputs == kAnyNumber)) {
+        Refuse("input {} is required", inputs.size());
       }
+      inputs.push_back(name.empty() ? NodeImporter::kAbsent : Find(name));
     }
     if (inputs.size() < op.min_inputs || inputs.size() > op.max_inputs) {
-      return BadInput("the operator does not take {} inputs", inputs.size());
+      Refuse("the operator does not take {} inputs", inputs.size());
     }
     return inputs;
   }
 
-  Status AddNode(onnx::NodeProto& proto, const std::string& name) {
+  void AddNode(onnx::NodeProto& proto) {
     const OnnxOperator& op = *FindOperator(proto.op_type());
-    HONE_ASSIGN_OR_RETURN(std::vector<ValueId> inputs, ReadInputs(proto, op));
     std::map<std::string, Attribute> attributes;
     for (onnx::AttributeProto& attribute : *proto.mutable_attribute()) {
-      HONE_ASSIGN_OR_RETURN(attributes[attribute.name()], ReadAttribute(attribute));
+      attributes[attribute.name()] = ReadAttribute(attribute);
     }
-    NodeImporter node(model_.graph, name, opset_, std::move(inputs), std::move(attributes));
-    HONE_ASSIGN_OR_RETURN(const ValueId output, op.import(node));
-    HONE_RETURN_IF_ERROR(node.CheckAttributesUsed());
+    std::vector<bool> named;
+    for (const std::string& output : proto.output()) named.push_back(!output.empty());
+    NodeImporter node(builder_, opset_, ReadInputs(proto, op), named, std::move(attributes));
+    const Results results = op.import(node, builder_);
+    node.CheckAttributesUsed();
     for (int index = 0; index < proto.output_size(); ++index) {
-      if (proto.output(index).empty()) continue;
-      // Before opset 14, these outputs are all that marks training, which changes the first too.
-      if (index > 0 && proto.op_type() == "BatchNormalization") {
-        return BadInput("training mode is not supported; export the model for inference");
-      }
-      HONE_RETURN_IF_ERROR(Define(proto.output(index), index == 0 ? output : kUnsupportedOutput));
+      if (!named[index]) continue;
+      Define(proto.output(index),
+             index < std::ssize(results) ? results[index] : kUnsupportedOutput);
     }
-    return OkStatus();
   }
 
   Path path_;
   int opset_;
   Model model_;
+  GraphBuilder builder_{model_.graph};
+  bool overrides_shape_ = false;
   absl::flat_hash_map<std::string, ValueId> values_;
 };
 

@@ -2,90 +2,83 @@
 
 #include <algorithm>
 
-#include "compiler/reference/interpreter.h"
+#include "compiler/onnx/tensor_proto.h"
 
 namespace hone {
 
-Status NodeImporter::CheckAttributesUsed() const {
-  if (attributes_.empty()) return OkStatus();
-  return BadInput("attribute '{}' is not supported, or has the wrong type for opset {}",
-                  attributes_.begin()->first, opset_);
+ValueId NodeImporter::input(size_t index) const {
+  if (!has_input(index)) Refuse("input {} is required", index);
+  return inputs_[index];
 }
 
-StatusOr<Shape> NodeImporter::Ints(const std::string& name, size_t index, int input_since) {
+std::string NodeImporter::Choice(const std::string& name, const std::vector<std::string>& choices) {
+  std::string given = Take<std::string>(name).value_or(choices[0]);
+  if (std::ranges::find(choices, given) == choices.end()) {
+    Refuse("{} '{}' is not one of {}", name, given, fmt::join(choices, ", "));
+  }
+  return given;
+}
+
+int NodeImporter::Axis(int64_t absent, size_t rank) { return NormalizeAxis(Int("axis", absent), rank); }
+
+void NodeImporter::CheckAttributesUsed() const {
+  if (attributes_.empty()) return;
+  Refuse("attribute '{}' is not supported, or has the wrong type for opset {}",
+         attributes_.begin()->first, opset_);
+}
+
+Tensor NodeImporter::Fixed(const std::string& name, size_t index) const {
+  std::optional<Tensor> tensor = graph_.constant(input(index));
+  if (!tensor) Refuse("'{}' depends on the model's input data, and must be known when compiling", name);
+  return *std::move(tensor);
+}
+
+double NodeImporter::FixedScalar(const std::string& name, size_t index) const {
+  if (graph_.size(input(index)) != 1) Refuse("'{}' must be a scalar", name);
+  return Fixed(name, index).Real(0);
+}
+
+Shape NodeImporter::Ints(const std::string& name, size_t index, int input_since) {
   if (opset_ < input_since) {
-    if (has_input(index)) return BadInput("'{}' is an attribute in opset {}", name, opset_);
+    if (has_input(index)) Refuse("'{}' is an attribute in opset {}", name, opset_);
     return Take<Shape>(name).value_or(Shape{});
   }
-  if (!has_input(index)) return Shape{};
-  const std::optional<Tensor> tensor = constant(input(index));
-  if (!tensor || tensor->type().dtype != DType::kInt64) {
-    return BadInput("'{}' is only supported as an int64 constant", name);
-  }
-  return Shape(tensor->values<int64_t>().begin(), tensor->values<int64_t>().end());
+  if (!has_input(index)) return {};
+  if (IsFloat(graph_.dtype(input(index)))) Refuse("'{}' must be whole numbers", name);
+  return Fixed(name, index).ToWholes();
 }
 
-StatusOr<ValueId> NodeImporter::Emit(Op op, std::vector<ValueId> inputs, const Shape& shape) {
-  HONE_RETURN_IF_ERROR(CheckShape(shape));
-  const bool arithmetic = std::holds_alternative<Compute>(op);
-  const DType dtype = arithmetic ? DType::kFloat32 : type(inputs[0]).dtype;
-  for (const ValueId value : inputs) {
-    if (type(value).dtype != dtype) {
-      return BadInput("an input of type {} is not supported here; it must be {}",
-                      Name(type(value).dtype), Name(dtype));
-    }
-  }
-  const ValueId output = graph_.AddNode(name_, std::move(op), std::move(inputs), {dtype, shape});
-  // Later nodes need the values of shapes. Folding floats is a pass, which the reference skips.
-  if (dtype != DType::kFloat32 && FoldNode(graph_, graph_.nodes.back())) graph_.nodes.pop_back();
-  return output;
-}
-
-StatusOr<ValueId> NodeImporter::Elementwise(Formula formula, std::vector<ValueId> inputs) {
-  Shape result;
-  for (const ValueId value : inputs) {
-    HONE_ASSIGN_OR_RETURN(result, Broadcast(result, shape(value)));
-  }
-  return Emit(Compute{{Stage::Elementwise(std::move(formula))}}, std::move(inputs), result);
-}
-
-StatusOr<ValueId> NodeImporter::Reshaped(ValueId value, const Shape& shape) {
-  HONE_RETURN_IF_ERROR(CheckShape(shape));
-  if (shape == graph_.shape(value)) return value;
-  if (ElementCount(shape) != ElementCount(graph_.shape(value))) {
-    return BadInput("cannot reshape {} to {}", ToString(graph_.shape(value)), ToString(shape));
-  }
-  if (const std::optional<Tensor> tensor = constant(value))
-    return Constant(tensor->Reshaped(shape));
-  return Emit(Reshape{}, {value}, shape);
-}
-
-StatusOr<ValueId> NodeImporter::PerChannel(ValueId value, const Shape& image) {
-  if (image.size() < 2 || shape(value) != Shape{image[kChannelAxis]}) {
-    return BadInput("a tensor of shape {} does not have one value for each channel of {}",
-                    ToString(shape(value)), ToString(image));
-  }
-  Shape result(image.size() - 1, 1);
-  result[0] = image[kChannelAxis];
-  return Reshaped(value, result);
-}
-
-StatusOr<int> NormalizeAxis(int64_t axis, size_t rank) {
+int NormalizeAxis(int64_t axis, size_t rank) {
   const auto count = static_cast<int64_t>(rank);
-  if (axis < -count || axis >= count) return BadInput("there is no axis {} among {}", axis, rank);
+  if (axis < -count || axis >= count) Refuse("there is no axis {} among {}", axis, rank);
   return static_cast<int>(axis < 0 ? axis + count : axis);
 }
 
-const OnnxOperator* FindOperator(const std::string& name) {
-  static const auto kOperators = [] {
-    std::map<std::string, OnnxOperator> all;
-    for (const auto family : {ConvOperators, ElementwiseOperators, PoolOperators, ShapeOperators}) {
-      for (const OnnxOperator& op : family()) all.emplace(op.name, op);
-    }
-    return all;
-  }();
-  const auto found = kOperators.find(name);
-  return found == kOperators.end() ? nullptr : &found->second;
+Shape NormalizeAxes(Shape axes, size_t rank) {
+  std::vector<bool> seen(rank);
+  for (int64_t& axis : axes) {
+    axis = NormalizeAxis(axis, rank);
+    if (seen[axis]) Refuse("axis {} is given twice", axis);
+    seen[axis] = true;
+  }
+  return axes;
+}
+
+DType ComputedType(int64_t code) {
+  const auto narrow = static_cast<int>(std::clamp<int64_t>(code, -1, INT16_MAX));
+  const std::optional<DType> dtype = DTypeFromCode(narrow);
+  if (!dtype) Refuse("element type {} is not supported", OnnxTypeName(narrow));
+  return dtype == DType::kFloat16 ? DType::kFloat32 : *dtype;
+}
+
+ValueId PerChannel(GraphBuilder& g, ValueId value, const Shape& image) {
+  if (image.size() < 2 || g.shape(value) != Shape{image[kChannelAxis]}) {
+    Refuse("a tensor of shape {} does not have one value for each channel of {}",
+           ToString(g.shape(value)), ToString(image));
+  }
+  Shape result(image.size() - 1, 1);
+  result[0] = image[kChannelAxis];
+  return g.Reshaped(value, result);
 }
 
 }  // namespace hone

@@ -3,40 +3,42 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
-#include <span>
 #include <string>
 #include <variant>
 #include <vector>
 
-#include "compiler/graph/graph.h"
+#include "compiler/ops/graph_builder.h"
 
 namespace hone {
 
 // std::monostate stands for the kinds of attribute that no operator reads.
-using Attribute =
-    std::variant<std::monostate, int64_t, float, std::string, Shape, std::vector<float>, Tensor>;
+using Attribute = std::variant<std::monostate, int64_t, float, std::string, Shape,
+                               std::vector<float>, Tensor, std::vector<std::string>>;
 
 class NodeImporter {
  public:
   static constexpr ValueId kAbsent = -1;
 
-  NodeImporter(Graph& graph, std::string name, int opset, std::vector<ValueId> inputs,
-               std::map<std::string, Attribute> attributes)
+  // `named_outputs` says which of the node's outputs have names.
+  NodeImporter(GraphBuilder& graph, int opset, std::vector<ValueId> inputs,
+               std::vector<bool> named_outputs, std::map<std::string, Attribute> attributes)
       : graph_(graph),
-        name_(std::move(name)),
         opset_(opset),
         inputs_(std::move(inputs)),
+        named_outputs_(std::move(named_outputs)),
         attributes_(std::move(attributes)) {}
 
   int opset() const { return opset_; }
   const std::vector<ValueId>& inputs() const { return inputs_; }
   bool has_input(size_t index) const { return index < inputs_.size() && inputs_[index] != kAbsent; }
-  ValueId input(size_t index) const { return inputs_[index]; }
-  TensorType type(ValueId value) const { return graph_.values[value].type; }
-  Shape shape(ValueId value) const { return graph_.shape(value); }
-  std::optional<Tensor> constant(ValueId value) const { return graph_.values[value].constant; }
+  // Refuses a node that lacks it.
+  ValueId input(size_t index) const;
+  Formula In(size_t index) const { return graph_.In(input(index)); }
+  size_t output_count() const { return named_outputs_.size(); }
+  bool has_output(size_t index) const { return index < output_count() && named_outputs_[index]; }
 
   // Reading an attribute uses it up. One that is left over, or has another type, is an error.
   template <typename T>
@@ -45,50 +47,65 @@ class NodeImporter {
     if (found == attributes_.end() || !std::holds_alternative<T>(found->second)) return {};
     return std::get<T>(std::move(attributes_.extract(found).mapped()));
   }
+  template <typename T>
+  T Need(const std::string& name) {
+    std::optional<T> value = Take<T>(name);
+    if (!value) Refuse("attribute '{}' is missing, or has the wrong type", name);
+    return *std::move(value);
+  }
   int64_t Int(const std::string& name, int64_t absent) {
     return Take<int64_t>(name).value_or(absent);
   }
   float Float(const std::string& name, float absent) { return Take<float>(name).value_or(absent); }
-  Status CheckAttributesUsed() const;
+  // One of `choices`. The first is the default.
+  std::string Choice(const std::string& name, const std::vector<std::string>& choices);
+  // Attribute "axis", among `rank` axes.
+  int Axis(int64_t absent, size_t rank);
+  void CheckAttributesUsed() const;
 
-  // A list that was attribute `name` before `input_since`, and is a constant input from then on.
+  // Input `index`, which the operator calls `name` and which must follow from constants.
+  Tensor Fixed(const std::string& name, size_t index) const;
+  // The same for one of a single element.
+  double FixedScalar(const std::string& name, size_t index) const;
+  // A list that was attribute `name` before `input_since`, and is a fixed input from then on.
   // Empty if it is not given.
-  StatusOr<Shape> Ints(const std::string& name, size_t index, int input_since);
-
-  ValueId Constant(Tensor tensor) { return graph_.AddConstant(name_, std::move(tensor)); }
-  StatusOr<ValueId> Emit(Op op, std::vector<ValueId> inputs, const Shape& shape);
-  StatusOr<ValueId> Elementwise(Formula formula, std::vector<ValueId> inputs);
-  StatusOr<ValueId> Reshaped(ValueId value, const Shape& shape);
-  // Reshapes [C] so that it broadcasts along the channels of a tensor of shape `image`.
-  StatusOr<ValueId> PerChannel(ValueId value, const Shape& image);
+  Shape Ints(const std::string& name, size_t index, int input_since = 0);
 
  private:
-  Graph& graph_;
-  std::string name_;
+  GraphBuilder& graph_;
   int opset_;
   std::vector<ValueId> inputs_;
+  std::vector<bool> named_outputs_;
   std::map<std::string, Attribute> attributes_;
 };
 
 // Counts a negative axis from the end.
-StatusOr<int> NormalizeAxis(int64_t axis, size_t rank);
+int NormalizeAxis(int64_t axis, size_t rank);
+// The same for a list, in which none may come twice.
+Shape NormalizeAxes(Shape axes, size_t rank);
+
+// The type in which a tensor of ONNX's element type `code` is computed.
+DType ComputedType(int64_t code);
+
+// Reshapes [C] so that it broadcasts along the channels of a tensor of shape `image`.
+ValueId PerChannel(GraphBuilder& g, ValueId value, const Shape& image);
+
+// A node's outputs, in order. A model that reads one past them is refused.
+struct Results : std::vector<ValueId> {
+  Results() = default;
+  Results(ValueId only) : vector{only} {}  // NOLINT(google-explicit-constructor)
+  Results(std::initializer_list<ValueId> values) : vector(values) {}
+};
 
 struct OnnxOperator {
   const char* name;
   size_t min_inputs;
   size_t max_inputs;
-  // Returns the node's first output. A model that reads any other is refused.
-  StatusOr<ValueId> (*import)(NodeImporter& node);
+  std::function<Results(NodeImporter& node, GraphBuilder& g)> import;
+  // What of the operator's specification is refused, for the manual.
+  const char* limits = "";
 };
 
 inline constexpr size_t kAnyNumber = SIZE_MAX;
-
-std::vector<OnnxOperator> ConvOperators();
-std::vector<OnnxOperator> ElementwiseOperators();
-std::vector<OnnxOperator> PoolOperators();
-std::vector<OnnxOperator> ShapeOperators();
-
-// Null if hone does not have the operator.
-const OnnxOperator* FindOperator(const std::string& name);
 
 }  // namespace hone

@@ -1,46 +1,29 @@
-// Operators that move data or compute shapes, and do no arithmetic.
+// Operators that rearrange or repeat a tensor's elements.
 #include <algorithm>
-#include <numeric>
 
-#include "compiler/ops/node_importer.h"
+#include "compiler/ops/operators.h"
 
 namespace hone {
 namespace {
 
-StatusOr<ValueId> ImportIdentity(NodeImporter& node) { return node.input(0); }
+constexpr const char* kInferenceOnly = "Inference mode";
 
-StatusOr<ValueId> ImportDropout(NodeImporter& node) {
+Results ImportDropout(NodeImporter& node, GraphBuilder& g) {
   node.Float("ratio", 0);
   node.Int("seed", 0);
-  bool training = node.opset() < 7 && node.Int("is_test", 0) == 0;
-  if (node.has_input(2)) {
-    const std::optional<Tensor> mode = node.constant(node.input(2));
-    training = !mode || mode->ToDoubles() != std::vector<double>{0};
+  const bool training = (node.opset() < 7 && node.Int("is_test", 0) == 0) ||
+                        (node.has_input(2) && node.FixedScalar("training_mode", 2) != 0);
+  if (training && !(node.has_input(1) && node.FixedScalar("ratio", 1) == 0)) {
+    Refuse("training mode is not supported; export the model for inference");
   }
-  if (training) return BadInput("training mode is not supported; export the model for inference");
-  return node.input(0);
+  const ValueId x = node.input(0);
+  if (!node.has_output(1)) return x;
+  return {x, g.Fill(g.shape(x), 1, node.opset() < 10 ? g.dtype(x) : DType::kBool)};
 }
 
-StatusOr<ValueId> ImportConstant(NodeImporter& node) {
-  if (auto value = node.Take<Tensor>("value")) return node.Constant(*value);
-  if (auto value = node.Take<int64_t>("value_int")) {
-    return node.Constant(Tensor::Of(DType::kInt64, {}, Shape{*value}));
-  }
-  if (auto values = node.Take<Shape>("value_ints")) {
-    return node.Constant(Tensor::Of(DType::kInt64, {std::ssize(*values)}, *values));
-  }
-  if (auto value = node.Take<float>("value_float")) {
-    return node.Constant(Tensor::Of(DType::kFloat32, {}, std::vector{*value}));
-  }
-  if (auto values = node.Take<std::vector<float>>("value_floats")) {
-    return node.Constant(Tensor::Of(DType::kFloat32, {std::ssize(*values)}, *values));
-  }
-  return BadInput("only dense numeric values are supported");
-}
-
-StatusOr<ValueId> ImportReshape(NodeImporter& node) {
-  const Shape input = node.shape(node.input(0));
-  HONE_ASSIGN_OR_RETURN(const Shape given, node.Ints("shape", 1, 5));
+Results ImportReshape(NodeImporter& node, GraphBuilder& g) {
+  const Shape input = g.shape(node.input(0));
+  const Shape given = node.Ints("shape", 1, 5);
   const bool zero_copies = node.Int("allowzero", 0) == 0;
   Shape shape = given;
   for (size_t axis = 0; zero_copies && axis < std::min(shape.size(), input.size()); ++axis) {
@@ -48,129 +31,120 @@ StatusOr<ValueId> ImportReshape(NodeImporter& node) {
   }
   if (const auto open = std::ranges::find(shape, -1); open != shape.end()) {
     *open = 1;
-    HONE_RETURN_IF_ERROR(CheckShape(shape));
+    Require(CheckShape(shape));
     const int64_t known = ElementCount(shape);
     if (known == 0 || ElementCount(input) % known != 0) {
-      return BadInput("cannot reshape {} to {}", ToString(input), ToString(given));
+      Refuse("cannot reshape {} to {}", ToString(input), ToString(given));
     }
     *open = ElementCount(input) / known;
   }
-  return node.Reshaped(node.input(0), shape);
+  return g.Reshaped(node.input(0), shape);
 }
 
-StatusOr<ValueId> ImportFlatten(NodeImporter& node) {
-  const Shape input = node.shape(node.input(0));
+Results ImportFlatten(NodeImporter& node, GraphBuilder& g) {
+  const Shape input = g.shape(node.input(0));
   int64_t axis = node.Int("axis", 1);
-  if (axis != std::ssize(input)) {
-    HONE_ASSIGN_OR_RETURN(axis, NormalizeAxis(axis, input.size()));
-  }
-  return node.Reshaped(node.input(0), {ElementCount(Shape(input.begin(), input.begin() + axis)),
-                                       ElementCount(Shape(input.begin() + axis, input.end()))});
+  if (axis != std::ssize(input)) axis = NormalizeAxis(axis, input.size());
+  return g.Reshaped(node.input(0), {ElementCount(Shape(input.begin(), input.begin() + axis)),
+                                    ElementCount(Shape(input.begin() + axis, input.end()))});
 }
 
-// Which of `rank` axes are among `axes`.
-StatusOr<std::vector<bool>> MarkAxes(const Shape& axes, size_t rank) {
-  std::vector<bool> marked(rank);
-  for (const int64_t given : axes) {
-    HONE_ASSIGN_OR_RETURN(const int axis, NormalizeAxis(given, rank));
-    if (marked[axis]) return BadInput("axis {} is given twice", axis);
-    marked[axis] = true;
-  }
-  return marked;
-}
-
-StatusOr<ValueId> ImportSqueeze(NodeImporter& node) {
-  const Shape input = node.shape(node.input(0));
-  HONE_ASSIGN_OR_RETURN(const Shape axes, node.Ints("axes", 1, 13));
-  HONE_ASSIGN_OR_RETURN(const std::vector<bool> dropped, MarkAxes(axes, input.size()));
+Results ImportSqueeze(NodeImporter& node, GraphBuilder& g) {
+  const Shape input = g.shape(node.input(0));
+  const Shape axes = NormalizeAxes(node.Ints("axes", 1, 13), input.size());
   Shape shape;
-  for (size_t axis = 0; axis < input.size(); ++axis) {
-    if (axes.empty() ? input[axis] != 1 : !dropped[axis]) shape.push_back(input[axis]);
+  for (int64_t axis = 0; axis < std::ssize(input); ++axis) {
+    if (axes.empty() ? input[axis] != 1 : std::ranges::count(axes, axis) == 0)
+      shape.push_back(input[axis]);
   }
-  return node.Reshaped(node.input(0), shape);
+  return g.Reshaped(node.input(0), shape);
 }
 
-StatusOr<ValueId> ImportUnsqueeze(NodeImporter& node) {
-  const Shape input = node.shape(node.input(0));
-  HONE_ASSIGN_OR_RETURN(const Shape axes, node.Ints("axes", 1, 13));
-  HONE_ASSIGN_OR_RETURN(const std::vector<bool> added, MarkAxes(axes, input.size() + axes.size()));
-  Shape shape;
-  auto next = input.begin();
-  for (const bool is_new : added) shape.push_back(is_new ? 1 : *next++);
-  return node.Reshaped(node.input(0), shape);
+Results ImportUnsqueeze(NodeImporter& node, GraphBuilder& g) {
+  Shape shape = g.shape(node.input(0));
+  const Shape given = node.Ints("axes", 1, 13);
+  Require(CheckShape(Shape(shape.size() + given.size(), 1)));
+  Shape axes = NormalizeAxes(given, shape.size() + given.size());
+  std::ranges::sort(axes);
+  for (const int64_t axis : axes) shape.insert(shape.begin() + axis, 1);
+  return g.Reshaped(node.input(0), shape);
 }
 
-StatusOr<ValueId> ImportTranspose(NodeImporter& node) {
-  const Shape input = node.shape(node.input(0));
-  Shape reversed(input.size());
-  std::iota(reversed.rbegin(), reversed.rend(), 0);
-  const Shape permutation = node.Take<Shape>("perm").value_or(reversed);
-  if (!std::ranges::is_permutation(permutation, reversed)) {
-    return BadInput("perm {} does not permute the axes of {}", ToString(permutation),
-                    ToString(input));
-  }
-  Shape shape;
-  for (const int64_t axis : permutation) shape.push_back(input[axis]);
-  return node.Emit(Transpose{permutation}, {node.input(0)}, shape);
+Results ImportTranspose(NodeImporter& node, GraphBuilder& g) {
+  Shape reversed = Iota(g.rank(node.input(0)));
+  std::ranges::reverse(reversed);
+  return g.Transposed(node.input(0), node.Take<Shape>("perm").value_or(reversed));
 }
 
-StatusOr<ValueId> ImportConcat(NodeImporter& node) {
-  Shape shape = node.shape(node.input(0));
-  const std::optional<int64_t> given = node.Take<int64_t>("axis");
-  if (!given) return BadInput("attribute 'axis' is missing");
-  HONE_ASSIGN_OR_RETURN(const int axis, NormalizeAxis(*given, shape.size()));
-  int64_t extent = 0;
-  for (const ValueId input : node.inputs()) {
-    const Shape part = node.shape(input);
-    if (part.size() == shape.size()) shape[axis] = part[axis];
-    if (part != shape) {
-      return BadInput("cannot join {} and {} on axis {}", ToString(node.shape(node.input(0))),
-                      ToString(part), axis);
-    }
-    extent += part[axis];
-  }
-  shape[axis] = extent;
-  return node.Emit(Concat{axis}, node.inputs(), shape);
+Results ImportExpand(NodeImporter& node, GraphBuilder& g) {
+  return g.Map(node.In(0), node.Ints("shape", 1));
 }
 
-StatusOr<ValueId> ImportShape(NodeImporter& node) {
-  const Shape input = node.shape(node.input(0));
-  const int64_t rank = std::ssize(input);
-  const auto position = [&](int64_t axis) {
-    return std::clamp<int64_t>(axis < 0 ? axis + rank : axis, 0, rank);
-  };
-  const int64_t start = position(node.Int("start", 0));
-  const int64_t end = std::max(start, position(node.Int("end", rank)));
-  return node.Constant(
-      Tensor::Of(DType::kInt64, {end - start}, Shape(input.begin() + start, input.begin() + end)));
+Results ImportTile(NodeImporter& node, GraphBuilder& g) {
+  ValueId value = node.input(0);
+  const Shape repeats = node.Ints("repeats", 1);
+  Require(CheckShape(repeats));
+  if (std::ssize(repeats) != g.rank(value)) {
+    Refuse("repeats {} do not fit an input of {}", ToString(repeats), ToString(g.shape(value)));
+  }
+  for (size_t axis = repeats.size(); axis-- > 0;) {
+    if (repeats[axis] == 1) continue;
+    Shape tiled = g.shape(value);
+    Shape split = tiled;
+    tiled[axis] *= repeats[axis];
+    if (split[axis] != 1) split.insert(split.begin() + static_cast<int64_t>(axis), 1);
+    value = g.Reshaped(value, split);
+    split[axis] = repeats[axis];
+    value = g.Reshaped(g.Map(g.In(value), split), tiled);
+  }
+  return value;
 }
 
-// Exporters pick extents out of a Shape with it.
-StatusOr<ValueId> ImportGather(NodeImporter& node) {
-  const std::optional<Tensor> data = node.constant(node.input(0));
-  const std::optional<Tensor> indices = node.constant(node.input(1));
-  if (!data || !indices || data->shape().size() != 1 || indices->type().dtype != DType::kInt64) {
-    return BadInput("only a constant list with constant int64 indices is supported");
+// The input's shape and the block's side.
+std::pair<Shape, int64_t> ImageAndBlock(NodeImporter& node, GraphBuilder& g) {
+  const Shape image = g.shape(node.input(0));
+  const auto block = node.Need<int64_t>("blocksize");
+  if (image.size() != kImageRank || block < 1 || block > INT16_MAX) {
+    Refuse("blocks of {} do not fit an input of {}", block, ToString(image));
   }
-  HONE_RETURN_IF_ERROR(NormalizeAxis(node.Int("axis", 0), 1).status());
-  const int64_t length = data->shape()[0];
-  const int64_t size = SizeOf(data->type().dtype);
-  std::string bytes;
-  for (const int64_t index : indices->values<int64_t>()) {
-    if (index < -length || index >= length) return BadInput("index {} is out of range", index);
-    bytes.append(data->bytes(), (index < 0 ? index + length : index) * size, size);
-  }
-  return node.Constant(Tensor({data->type().dtype, indices->shape()}, std::move(bytes)));
+  return {image, block};
+}
+
+Results ImportDepthToSpace(NodeImporter& node, GraphBuilder& g) {
+  const auto [s, block] = ImageAndBlock(node, g);
+  const int64_t channels = s[1] / (block * block);
+  const bool depth_last = node.Choice("mode", {"DCR", "CRD"}) == "DCR";
+  const ValueId split =
+      g.Reshaped(node.input(0), depth_last ? Shape{s[0], block, block, channels, s[2], s[3]}
+                                           : Shape{s[0], channels, block, block, s[2], s[3]});
+  return g.Reshaped(
+      g.Transposed(split, depth_last ? Shape{0, 3, 4, 1, 5, 2} : Shape{0, 1, 4, 2, 5, 3}),
+      {s[0], channels, s[2] * block, s[3] * block});
+}
+
+Results ImportSpaceToDepth(NodeImporter& node, GraphBuilder& g) {
+  const auto [s, block] = ImageAndBlock(node, g);
+  const bool depth_last = node.Choice("mode", {"DCR", "CRD"}) == "DCR";
+  const ValueId split =
+      g.Reshaped(node.input(0), {s[0], s[1], s[2] / block, block, s[3] / block, block});
+  return g.Reshaped(
+      g.Transposed(split, depth_last ? Shape{0, 3, 5, 1, 2, 4} : Shape{0, 1, 3, 5, 2, 4}),
+      {s[0], s[1] * block * block, s[2] / block, s[3] / block});
 }
 
 }  // namespace
 
 std::vector<OnnxOperator> ShapeOperators() {
-  return {{"Concat", 1, kAnyNumber, ImportConcat}, {"Constant", 0, 0, ImportConstant},
-          {"Dropout", 1, 3, ImportDropout},        {"Flatten", 1, 1, ImportFlatten},
-          {"Gather", 2, 2, ImportGather},          {"Identity", 1, 1, ImportIdentity},
-          {"Reshape", 2, 2, ImportReshape},        {"Shape", 1, 1, ImportShape},
-          {"Squeeze", 1, 2, ImportSqueeze},        {"Transpose", 1, 1, ImportTranspose},
+  return {{"DepthToSpace", 1, 1, ImportDepthToSpace},
+          {"Dropout", 1, 3, ImportDropout, kInferenceOnly},
+          {"Expand", 2, 2, ImportExpand},
+          {"Flatten", 1, 1, ImportFlatten},
+          {"Identity", 1, 1, [](NodeImporter& node, GraphBuilder&) { return node.input(0); }},
+          {"Reshape", 1, 2, ImportReshape},
+          {"SpaceToDepth", 1, 1, ImportSpaceToDepth},
+          {"Squeeze", 1, 2, ImportSqueeze},
+          {"Tile", 2, 2, ImportTile},
+          {"Transpose", 1, 1, ImportTranspose},
           {"Unsqueeze", 1, 2, ImportUnsqueeze}};
 }
 

@@ -5,56 +5,91 @@
 #include "base/numbers.h"
 
 namespace hone {
-namespace {
 
-Status ApplyAutoPad(const std::string& mode, Window& window) {
-  if (mode == "NOTSET" || mode.empty()) return OkStatus();
-  if (window.pad_begin != 0 || window.pad_end != 0) {
-    return BadInput("pads and auto_pad cannot both be given");
+void CheckImage(const TensorType& input) {
+  if (input.dtype != DType::kFloat32 || input.shape.size() < 3 || input.shape.size() > 5 ||
+      input.bytes() == 0) {
+    Refuse("an input of {} is not supported; it must be float32, with one to three spatial axes",
+           ToString(input));
   }
-  if (mode == "VALID") return OkStatus();
-  if (mode != "SAME_UPPER" && mode != "SAME_LOWER") {
-    return BadInput("auto_pad '{}' is not known", mode);
-  }
-  HONE_RETURN_IF_ERROR(window.CheckParameters());
-  const int64_t output = CeilDiv(window.input, window.stride);
-  const int64_t total =
-      std::max<int64_t>(0, (output - 1) * window.stride + window.span() - window.input);
-  window.pad_begin = mode == "SAME_UPPER" ? total / 2 : total - total / 2;
-  window.pad_end = total - window.pad_begin;
-  return OkStatus();
 }
 
-}  // namespace
-
-Status CheckSpatial(const Shape& input) {
-  if (input.size() == 3 || input.size() == 4) return OkStatus();
-  return BadInput("an input of shape {} is not supported; it must have one or two spatial axes",
-                  ToString(input));
-}
-
-StatusOr<std::array<Window, 2>> ImportWindows(NodeImporter& node, const Shape& input,
-                                              const Shape& kernel, bool ceil_mode) {
-  HONE_RETURN_IF_ERROR(CheckSpatial(input));
+std::vector<Window> ImportWindows(NodeImporter& node, const Shape& input, const Shape& kernel) {
   const size_t axes = input.size() - 2;
   const Shape strides = node.Take<Shape>("strides").value_or(Shape(axes, 1));
   const Shape dilations = node.Take<Shape>("dilations").value_or(Shape(axes, 1));
   const Shape pads = node.Take<Shape>("pads").value_or(Shape(2 * axes, 0));
-  const std::string auto_pad = node.Take<std::string>("auto_pad").value_or("NOTSET");
   if (kernel.size() != axes || strides.size() != axes || dilations.size() != axes ||
       pads.size() != 2 * axes) {
-    return BadInput("kernel {}, strides {}, dilations {} and pads {} do not fit an input of {}",
-                    ToString(kernel), ToString(strides), ToString(dilations), ToString(pads),
-                    ToString(input));
+    Refuse("kernel {}, strides {}, dilations {} and pads {} do not fit an input of {}",
+           ToString(kernel), ToString(strides), ToString(dilations), ToString(pads),
+           ToString(input));
   }
-  std::array<Window, 2> windows;
+  std::vector<Window> windows;
   for (size_t axis = 0; axis < axes; ++axis) {
-    Window& window = windows[2 - axes + axis];
-    window = {input[2 + axis], kernel[axis],      strides[axis], dilations[axis],
-              pads[axis],      pads[axes + axis], ceil_mode};
-    HONE_RETURN_IF_ERROR(ApplyAutoPad(auto_pad, window));
+    windows.push_back({input[2 + axis], kernel[axis], strides[axis], dilations[axis], pads[axis],
+                       pads[axes + axis]});
+    Require(windows.back().CheckParameters());
   }
   return windows;
+}
+
+std::string ImportAutoPad(NodeImporter& node, const std::vector<Window>& windows) {
+  std::string mode = node.Choice("auto_pad", {"NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID", ""});
+  const auto padded = [](const Window& window) {
+    return window.pad_begin != 0 || window.pad_end != 0;
+  };
+  if (mode != "NOTSET" && !mode.empty() && std::ranges::any_of(windows, padded)) {
+    Refuse("pads and auto_pad cannot both be given");
+  }
+  return mode;
+}
+
+void SplitPadding(const std::string& auto_pad, int64_t total, Window& window) {
+  const int64_t half = total / 2;
+  window.pad_begin = auto_pad == "SAME_UPPER" ? half : total - half;
+  window.pad_end = total - window.pad_begin;
+}
+
+std::vector<Window> ImportPaddedWindows(NodeImporter& node, const Shape& input, const Shape& kernel,
+                                        bool ceil_mode) {
+  std::vector<Window> windows = ImportWindows(node, input, kernel);
+  const std::string auto_pad = ImportAutoPad(node, windows);
+  for (Window& window : windows) {
+    window.ceil_mode = ceil_mode;
+    if (auto_pad.starts_with("SAME")) {
+      const int64_t reach =
+          (CeilDiv(window.input, window.stride) - 1) * window.stride + window.span();
+      SplitPadding(auto_pad, std::max<int64_t>(0, reach - window.input), window);
+    }
+    Require(window.Check());
+  }
+  return windows;
+}
+
+ValueId EmitConv(GraphBuilder& g, const Conv& conv, ValueId input, ValueId weights,
+                 std::optional<ValueId> bias) {
+  Require(CheckAnchor(conv));
+  const Shape shape = FromImage(OutputImage(conv), g.rank(input));
+  std::vector<ValueId> inputs = {input, weights};
+  if (bias) inputs.push_back(PerChannel(g, *bias, shape));
+  for (const ValueId value : inputs) {
+    if (g.dtype(value) != DType::kFloat32)
+      Refuse("an input of type {} is not supported", Name(g.dtype(value)));
+  }
+  const Formula epilogue = bias ? Formula::Result() + Formula::Input(2) : Formula::Result();
+  return g.Emit(Compute{{Stage{conv, Formula::Input(0), 1, epilogue}}}, inputs,
+                {DType::kFloat32, shape});
+}
+
+ValueId DepthIntoBatch(GraphBuilder& g, ValueId volume) {
+  const Shape s = g.shape(volume);
+  return g.Reshaped(g.Transposed(volume, {0, 2, 1, 3, 4}), {s[0] * s[2], s[1], s[3], s[4]});
+}
+
+ValueId DepthFromBatch(GraphBuilder& g, ValueId images, int64_t batch) {
+  const Shape s = g.shape(images);
+  return g.Transposed(g.Reshaped(images, {batch, s[0] / batch, s[1], s[2], s[3]}), {0, 2, 1, 3, 4});
 }
 
 }  // namespace hone

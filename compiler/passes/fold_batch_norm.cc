@@ -26,14 +26,20 @@ std::optional<Channels> ChannelValues(const Value& value, const Shape& output) {
 }
 
 // Applies `formula` to `affine` if it adds a per-channel constant to `x` or multiplies it by one.
-bool Absorb(const Graph& graph, const Node& node, const Formula& x, Affine& affine) {
+bool Absorb(const Graph& graph, const Node& node, const Formula& x, bool may_scale,
+            Affine& affine) {
   const Formula& formula = node.stage()->epilogue;
   if (formula.op != Formula::Op::kAdd && formula.op != Formula::Op::kMul) return false;
   const bool x_first = formula.arguments[0] == x;
   const Formula& other = formula.arguments[x_first ? 1 : 0];
-  if (formula.arguments[x_first ? 0 : 1] != x || other.op != Formula::Op::kInput) return false;
-  const std::optional<Channels> values =
-      ChannelValues(graph.values[node.inputs[other.index]], graph.shape(node.outputs[0]));
+  if (formula.arguments[x_first ? 0 : 1] != x || (formula.op == Formula::Op::kMul && !may_scale))
+    return false;
+  std::optional<Channels> values;
+  if (other.op == Formula::Op::kInput) {
+    values = ChannelValues(graph.values[node.inputs[other.index]], graph.shape(node.outputs[0]));
+  } else if (other.op == Formula::Op::kLiteral && std::isfinite(other.literal)) {
+    values = Channels(affine.scale.size(), other.literal);
+  }
   if (!values) return false;
   for (size_t channel = 0; channel < values->size(); ++channel) {
     if (formula.op == Formula::Op::kAdd) {
@@ -47,7 +53,6 @@ bool Absorb(const Graph& graph, const Node& node, const Formula& x, Affine& affi
 }
 
 Tensor ScaleFilters(const Tensor& weights, const Channels& scale) {
-  if (std::ranges::all_of(scale, [](double factor) { return factor == 1; })) return weights;
   std::string bytes = weights.bytes();
   auto* values = reinterpret_cast<float*>(bytes.data());
   const size_t filter_size = weights.values<float>().size() / scale.size();
@@ -63,7 +68,12 @@ void FoldInto(Graph& graph, const Uses& uses, Node& conv, const Tensor& weights)
   const Shape shape = graph.shape(conv.outputs[0]);
   Affine affine = {Channels(shape[kChannelAxis], 1), Channels(shape[kChannelAxis], 0)};
   Stage& stage = *conv.stage();
-  if (stage.epilogue != Formula::Result() && !Absorb(graph, conv, Formula::Result(), affine))
+  // Weights that many steps share, as in an unrolled recurrent layer, must stay one copy.
+  constexpr size_t kMostCopies = 8;
+  const ValueId old_weights = conv.inputs[stage.weights];
+  const bool may_scale = uses.readers[old_weights].size() <= kMostCopies;
+  if (stage.epilogue != Formula::Result() &&
+      !Absorb(graph, conv, Formula::Result(), may_scale, affine))
     return;
 
   ValueId output = conv.outputs[0];
@@ -71,18 +81,19 @@ void FoldInto(Graph& graph, const Uses& uses, Node& conv, const Tensor& weights)
     Node& next = graph.nodes[uses.readers[output][0]];
     if (next.stage() == nullptr || !next.stage()->elementwise() ||
         graph.shape(next.outputs[0]) != shape ||
-        !Absorb(graph, next, Formula::Input(next.InputIndex(output)), affine)) {
+        !Absorb(graph, next, Formula::Input(next.InputIndex(output)), may_scale, affine)) {
       break;
     }
     output = std::exchange(next.outputs, {})[0];
   }
   if (output == conv.outputs[0]) return;
 
-  const ValueId old_weights = conv.inputs[stage.weights];
   Shape bias_shape(shape.size() - 1, 1);
   bias_shape[0] = shape[kChannelAxis];
-  stage.weights =
-      conv.InputIndex(graph.AddConstant(conv.name, ScaleFilters(weights, affine.scale)));
+  if (std::ranges::any_of(affine.scale, [](double factor) { return factor != 1; })) {
+    stage.weights =
+        conv.InputIndex(graph.AddConstant(conv.name, ScaleFilters(weights, affine.scale)));
+  }
   const ValueId bias = graph.AddConstant(
       conv.name, Tensor::FromDoubles({DType::kFloat32, bias_shape}, affine.shift));
   stage.epilogue = Formula::Result() + Formula::Input(conv.InputIndex(bias));

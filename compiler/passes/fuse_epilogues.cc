@@ -11,12 +11,12 @@ std::optional<Node> Merge(const Node& producer, const Node& reader) {
   const Stage& own = *reader.stage();
   if (source == nullptr) return std::nullopt;
   const ValueId between = producer.outputs[0];
-  if (!own.elementwise()) {
-    std::vector<int> anchor_inputs = own.prologue.Inputs();
-    if (own.weights >= 0) anchor_inputs.push_back(own.weights);
-    const auto is_between = [&](int index) { return reader.inputs[index] == between; };
-    if (!source->elementwise() || std::ranges::any_of(anchor_inputs, is_between)) return {};
-  }
+  std::vector<int> pinned = own.elementwise() ? own.epilogue.LookupInputs() : own.prologue.Inputs();
+  if (own.weights >= 0) pinned.push_back(own.weights);
+  const auto is_between = [&](int index) { return reader.inputs[index] == between; };
+  if ((!own.elementwise() && !source->elementwise()) || std::ranges::any_of(pinned, is_between))
+    return {};
+  if (!source->elementwise() && !TakesFormulas(*source)) return {};
 
   Node merged = reader;
   Stage& stage = *merged.stage();
@@ -28,8 +28,9 @@ std::optional<Node> Merge(const Node& producer, const Node& reader) {
   }
   const Formula inner = Transplant(source->epilogue, producer, merged);
   stage.epilogue = own.epilogue.Substitute(
-      [&](int index) { return reader.inputs[index] == between ? inner : Formula::Input(index); });
-  if (stage.epilogue.size() > kMaxFormulaSize) return std::nullopt;
+      [&](const Formula& input) { return is_between(input.index) ? inner : input; });
+  if (stage.epilogue.size() > kMaxFormulaSize || !MayHold(stage, stage.epilogue))
+    return std::nullopt;
   DropUnusedInputs(merged);
   return merged;
 }

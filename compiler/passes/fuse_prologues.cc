@@ -5,6 +5,11 @@
 namespace hone {
 namespace {
 
+bool IsQuick(const Formula& formula) {
+  return formula.op <= Formula::Op::kMin && formula.op != Formula::Op::kDiv &&
+         formula.dtype == DType::kFloat32 && std::ranges::all_of(formula.arguments, IsQuick);
+}
+
 // Each reader repeats a prologue, and overlapping windows repeat it again, so it must be cheap:
 // a few quick operations on one large tensor.
 bool IsCheap(const Graph& graph, const Node& node) {
@@ -13,15 +18,15 @@ bool IsCheap(const Graph& graph, const Node& node) {
   const auto large = [&](ValueId input) {
     return graph.shape(input) == graph.shape(node.outputs[0]);
   };
-  return formula.size() <= kMaxPrologueSize && !formula.Uses(Formula::Op::kSigmoid) &&
-         !formula.Uses(Formula::Op::kDiv) && !formula.Uses(Formula::Op::kSqrt) &&
+  return formula.size() <= kMaxPrologueSize && IsQuick(formula) &&
          std::ranges::count_if(node.inputs, large) == 1;
 }
 
 // Whether `value` is what the node's anchor reads, and has no other use there.
 bool FeedsOnlyTheAnchor(const Node& node, ValueId value) {
   const Stage* stage = node.stage();
-  if (stage == nullptr || stage->prologue.op != Formula::Op::kInput) return false;
+  if (stage == nullptr || !TakesFormulas(*stage) || stage->prologue.op != Formula::Op::kInput)
+    return false;
   const auto is_value = [&](int index) { return index >= 0 && node.inputs[index] == value; };
   return is_value(stage->prologue.index) && !is_value(stage->weights) &&
          std::ranges::none_of(stage->epilogue.Inputs(), is_value);

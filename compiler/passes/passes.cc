@@ -10,9 +10,16 @@ struct Pass {
   void (*run)(Graph&);
 };
 
-constexpr std::array<Pass, 5> kPasses = {{
-    // First, because it turns a batch norm's four tensors into one scale and one shift.
+constexpr std::array<Pass, 10> kPasses = {{
+    // Before folding, which would give each reader of a transposed weight a copy of its own.
+    {"merge-duplicates", MergeDuplicates},
+    // Early, because it turns a batch norm's four tensors into one scale and one shift.
     {"fold-constants", FoldConstants},
+    {"inline-scalars", InlineScalars},
+    // Brings elementwise nodes, and pads, next to their convs. It makes views of constants.
+    {"hoist-over-views", HoistOverViews},
+    {"fold-views", FoldConstants},
+    {"fold-pads", FoldPads},
     {"trim-padded-taps", TrimPaddedTaps},
     // Before fusion, which would keep the scale as work to do in every run.
     {"fold-batch-norm", FoldBatchNorm},
@@ -34,8 +41,16 @@ void Optimize(Graph& graph, const PassObserver& observe) {
 }
 
 Formula Transplant(const Formula& formula, const Node& from, Node& to) {
-  return formula.Substitute(
-      [&](int index) { return Formula::Input(to.InputIndex(from.inputs[index])); });
+  return formula.Renumbered([&](int index) { return to.InputIndex(from.inputs[index]); });
+}
+
+bool TakesFormulas(const Stage& stage) {
+  return stage.windowed() || std::holds_alternative<Reduce>(stage.anchor);
+}
+
+bool MayHold(const Stage& stage, const Formula& formula) {
+  return stage.elementwise() ||
+         (stage.windowed() ? formula.IsSmooth() : !formula.Uses(Formula::Op::kAt));
 }
 
 void DropUnusedInputs(Node& node) {

@@ -13,6 +13,18 @@ void RemoveDeadCode(Graph& graph);
 // Replaces nodes whose inputs are all constants by their values.
 void FoldConstants(Graph& graph);
 
+// Computes equal views and formulas once, and joins or cancels views that follow each other.
+void MergeDuplicates(Graph& graph);
+
+// Turns the constant scalars of elementwise nodes into literals.
+void InlineScalars(Graph& graph);
+
+// Moves arithmetic from after a Reshape or Transpose to before it, where it can fuse.
+void HoistOverViews(Graph& graph);
+
+// Makes the zeros around the input of a conv or an average pool its own padding.
+void FoldPads(Graph& graph);
+
 // Shrinks a conv's kernel to the taps that can reach its input, which are few on a tiny image.
 void TrimPaddedTaps(Graph& graph);
 
@@ -33,6 +45,11 @@ void Optimize(Graph& graph, const PassObserver& observe = nullptr);
 // `formula`, written over the inputs of `from`, rewritten over those of `to`, which gains any that
 // it lacks.
 Formula Transplant(const Formula& formula, const Node& from, Node& to);
+
+// Whether the stage's anchor works through a prologue and an epilogue.
+bool TakesFormulas(const Stage& stage);
+// Whether the stage's templates could compute `formula` as one of those.
+bool MayHold(const Stage& stage, const Formula& formula);
 
 // Removes the inputs that a Compute node no longer reads.
 void DropUnusedInputs(Node& node);

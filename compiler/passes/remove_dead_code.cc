@@ -7,7 +7,8 @@ namespace hone {
 void RemoveDeadCode(Graph& graph) {
   std::vector<bool> live(graph.values.size());
   const auto needed = [&](const Node& node) {
-    return std::ranges::any_of(node.outputs, [&](ValueId value) { return live[value]; });
+    return std::holds_alternative<Assert>(node.op) ||
+           std::ranges::any_of(node.outputs, [&](ValueId value) { return live[value]; });
   };
   for (const Output& output : graph.outputs) live[output.value] = true;
   for (size_t index = graph.nodes.size(); index-- > 0;) {

@@ -76,6 +76,7 @@ void OverwriteDeadInputs(Program& program) {
     std::ranges::for_each(step.inputs, redirect);
     const int output = step.output.buffer;
     if (program.buffers[output].kind != Buffer::Kind::kWorkspace || writers[output] > 1) continue;
+    if (step.workload.stage().epilogue.Uses(Formula::Op::kAt)) continue;
     for (const int index : step.workload.stage().epilogue.Inputs()) {
       const Location& input = step.inputs[index];
       const Buffer& buffer = program.buffers[input.buffer];
@@ -112,8 +113,7 @@ Program Isolate(const Workload& workload) {
 
 Status CheckProgram(const Program& program) {
   for (const Buffer& buffer : program.buffers) {
-    if (buffer.bytes <= 0 || buffer.bytes % SizeOf(DType::kFloat32) != 0 ||
-        buffer.bytes > 16 * kMaxElements) {
+    if (buffer.bytes <= 0 || buffer.bytes > 16 * kMaxElements) {
       return BadInput("a buffer has {} bytes", buffer.bytes);
     }
   }

@@ -62,7 +62,7 @@ const Word* Extend(const Workload& workload, const Formula& formula, const Shape
 // A formula as words such as "bias+add+relu", applied in turn to `start`. Empty if there are none.
 std::string InWords(const Workload& workload, const Formula& formula, const Formula& start,
                     const Shape& domain) {
-  if (workload.stage().elementwise()) return "";
+  if (!workload.stage().windowed()) return "";
   std::vector<const char*> names;
   for (Formula sofar = start; sofar != formula;) {
     const Word* word = Extend(workload, formula, domain, sofar);

@@ -7,9 +7,9 @@ namespace {
 
 Status CheckOperand(const Operand& operand, size_t rank) {
   HONE_RETURN_IF_ERROR(CheckShape(operand.shape));
-  if (operand.dtype != DType::kFloat32 || operand.shape.size() != rank ||
-      operand.strides.size() != rank || ElementCount(operand.shape) == 0) {
-    return BadInput("an operand has the wrong type or rank");
+  if (operand.shape.size() != rank || operand.strides.size() != rank ||
+      ElementCount(operand.shape) == 0) {
+    return BadInput("an operand is empty or has the wrong rank");
   }
   for (size_t axis = 0; axis < rank; ++axis) {
     const int64_t stride = operand.strides[axis];
@@ -21,14 +21,29 @@ Status CheckOperand(const Operand& operand, size_t rank) {
   return OkStatus();
 }
 
+bool LeavesFit(const Workload& workload, const Formula& formula) {
+  if (formula.op == Formula::Op::kResult) return formula.dtype == workload.stage().accumulator;
+  if (formula.op == Formula::Op::kInput) {
+    return formula.index >= 0 && formula.index < std::ssize(workload.inputs) &&
+           workload.inputs[formula.index].dtype == formula.dtype;
+  }
+  return std::ranges::all_of(formula.arguments,
+                             [&](const Formula& f) { return LeavesFit(workload, f); });
+}
+
 Status CheckFormula(const Workload& workload, const Formula& formula, const Shape& domain) {
   if (formula.size() > kMaxFormulaSize)
     return BadInput("a formula has over {} parts", kMaxFormulaSize);
-  for (const int index : formula.Inputs()) {
-    if (index < 0 || index >= std::ssize(workload.inputs) ||
-        Broadcast(workload.inputs[index].shape, domain).value_or(Shape{-1}) != domain) {
-      return BadInput("input {} does not exist or does not fit {}", index, ToString(domain));
-    }
+  HONE_RETURN_IF_ERROR(CheckTypes(formula));
+  const Stage& stage = workload.stage();
+  if (!LeavesFit(workload, formula) || (stage.windowed() && !formula.IsSmooth()) ||
+      (!stage.elementwise() && formula.Uses(Formula::Op::kAt))) {
+    return BadInput("the operands do not fit {}", ToString(formula));
+  }
+  HONE_ASSIGN_OR_RETURN(const Shape shape,
+                        ShapeOf(formula, [&](int index) { return workload.inputs[index].shape; }));
+  if (Broadcast(shape, domain).value_or(Shape{-1}) != domain) {
+    return BadInput("{} does not fit {}", ToString(formula), ToString(domain));
   }
   return OkStatus();
 }
@@ -39,6 +54,14 @@ int64_t Operand::extent_bytes() const {
   Shape last = shape;
   for (int64_t& index : last) --index;
   return (OffsetOf(last, strides) + 1) * SizeOf(dtype);
+}
+
+Shape MemoryOrder(const Operand& operand) {
+  Shape order = Iota(operand.shape.size());
+  std::ranges::stable_sort(order, std::greater(), [&](int64_t axis) {
+    return operand.strides[axis] == 0 ? INT64_MAX : operand.strides[axis];
+  });
+  return order;
 }
 
 const Stage& Workload::stage() const {
@@ -78,17 +101,21 @@ Status CheckWorkload(const Workload& workload) {
     return index >= 0 && index < std::ssize(workload.inputs);
   };
   const Conv* conv = workload.conv();
-  const bool weights_fit =
-      conv == nullptr
-          ? stage.weights == -1
-          : is_input(stage.weights) && workload.inputs[stage.weights].shape == conv->weight_shape();
+  const bool weights_fit = conv == nullptr
+                               ? stage.weights == -1
+                               : is_input(stage.weights) &&
+                                     workload.inputs[stage.weights].shape == conv->weight_shape() &&
+                                     workload.inputs[stage.weights].dtype == DType::kFloat32;
   const bool anchor_fits =
       stage.elementwise() ? !stage.epilogue.Uses(Formula::Op::kResult)
                           : output == OutputImage(stage.anchor) && !stage.prologue.Inputs().empty();
   const bool overlap_fits =
       workload.overwrites == -1 ||
       (is_input(workload.overwrites) && workload.inputs[workload.overwrites] == workload.output);
-  if (!weights_fit || !anchor_fits || !overlap_fits || stage.prologue.Uses(Formula::Op::kResult)) {
+  const bool types_fit =
+      stage.epilogue.dtype == workload.output.dtype && stage.prologue.dtype == stage.accumulator;
+  if (!types_fit || !weights_fit || !anchor_fits || !overlap_fits ||
+      stage.prologue.Uses(Formula::Op::kResult)) {
     return BadInput("the operands do not fit {}", ToString(stage));
   }
   return OkStatus();

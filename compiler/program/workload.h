@@ -21,11 +21,14 @@ struct Operand {
   bool operator==(const Operand&) const = default;
 };
 
+// The operand's axes from outermost to innermost. Those that do not move come first.
+Shape MemoryOrder(const Operand& operand);
+
 // The arithmetic that a workload allows. The numbers are stored in logs.
 enum class Precision : uint8_t { kFp32 = 1 };
 
 // All that a kernel's code depends on, with no names and no data. Operands have the output's rank,
-// which is four if there is an anchor. Inputs are numbered in order of use, so that equal layers
+// which is four for a conv or a pool. Inputs are numbered in order of use, so that equal layers
 // have equal workloads.
 struct Workload {
   std::vector<Stage> stages;
@@ -36,7 +39,7 @@ struct Workload {
   int overwrites = -1;
 
   static Workload Copy(const Operand& from, const Operand& to) {
-    return {{Stage::Elementwise(Formula::Input(0))}, {from}, to};
+    return {{Stage::Elementwise(Formula::Input(0, from.dtype))}, {from}, to};
   }
 
   // For code that handles a single stage.

@@ -27,16 +27,20 @@ Tensor Evaluate(const Node& node, const std::vector<Tensor>& inputs, const Tenso
   return std::visit(
       Overloaded{[&](const Compute&) {
                    HONE_CHECK(node.stage() != nullptr);
-                   return Tensor::FromDoubles(
-                       type, StageReference(*node.stage(), inputs, type.shape).All());
+                   return StageReference(*node.stage(), inputs, type.shape).All();
                  },
                  [&](const Reshape&) { return inputs[0].Reshaped(type.shape); },
                  [&](const Transpose& transpose) {
-                   const Shape dense = DenseStrides(inputs[0].shape());
-                   Shape strides;
-                   for (const int64_t axis : transpose.permutation) strides.push_back(dense[axis]);
-                   return inputs[0].Gathered(type.shape, strides);
+                   return inputs[0].Gathered(type.shape, Permuted(DenseStrides(inputs[0].shape()),
+                                                                  transpose.permutation));
                  },
+                 [&](const Slice& slice) {
+                   Shape strides = DenseStrides(inputs[0].shape());
+                   const int64_t stride =
+                       std::exchange(strides[slice.axis], strides[slice.axis] * slice.step);
+                   return inputs[0].Gathered(type.shape, strides, slice.start * stride);
+                 },
+                 [&](const Assert&) { return inputs[0]; },
                  [&](const Concat& concat) { return Concatenate(inputs, concat.axis, type); }},
       node.op);
 }
@@ -54,7 +58,7 @@ std::vector<Tensor> Interpret(const Graph& graph, const std::vector<Tensor>& inp
   const Uses uses(graph);
   for (int index = 0; index < std::ssize(graph.nodes); ++index) {
     const bool folded = FoldNode(known, graph.nodes[index]);
-    HONE_CHECK(folded);
+    HONE_CHECK(folded || graph.nodes[index].outputs.empty());
     for (const ValueId input : graph.nodes[index].inputs) {
       if (uses.readers[input].back() == index) known.values[input].constant.reset();
     }
@@ -70,6 +74,8 @@ std::vector<Tensor> Interpret(const Graph& graph, const std::vector<Tensor>& inp
 }
 
 bool FoldNode(Graph& graph, const Node& node) {
+  if (node.outputs.empty()) return false;
+  if (graph.values[node.outputs[0]].constant) return true;
   std::vector<Tensor> inputs;
   for (const ValueId input : node.inputs) {
     const std::optional<Tensor>& constant = graph.values[input].constant;
@@ -81,9 +87,29 @@ bool FoldNode(Graph& graph, const Node& node) {
   return true;
 }
 
+int64_t FoldingWork(const Graph& graph, const Node& node) {
+  int64_t outputs = 0;
+  for (const ValueId output : node.outputs) outputs += ElementCount(graph.shape(output));
+  const Stage* stage = node.stage();
+  if (stage == nullptr) return outputs;
+  const auto terms = [](const auto& op) -> int64_t {
+    return std::min(op.height.kernel * op.width.kernel, kMaxElements);
+  };
+  return ElementCount(InputImage(stage->anchor)) +
+         outputs *
+             std::visit(Overloaded{[&](const Conv& op) { return terms(op) * op.group_channels(); },
+                                   [&](const Pool& op) { return terms(op); },
+                                   [](const auto&) { return int64_t{1}; }},
+                        stage->anchor);
+}
+
 Difference Compare(const Tensor& actual, const Tensor& expected) {
   constexpr double kInfinity = std::numeric_limits<double>::infinity();
   if (actual.shape() != expected.shape()) return {kInfinity, kInfinity};
+  if (!IsFloat(expected.type().dtype)) {
+    return actual.ToWholes() == expected.ToWholes() ? Difference{}
+                                                    : Difference{kInfinity, kInfinity};
+  }
   const std::vector<double> got = actual.ToDoubles();
   const std::vector<double> wanted = expected.ToDoubles();
   double error = 0;

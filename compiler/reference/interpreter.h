@@ -13,6 +13,9 @@ std::vector<Tensor> Interpret(const Graph& graph, const std::vector<Tensor>& inp
 // If every input of `node` is a constant, makes its output one too and returns true.
 bool FoldNode(Graph& graph, const Node& node);
 
+// About how many elements FoldNode would visit.
+int64_t FoldingWork(const Graph& graph, const Node& node);
+
 struct Difference {
   double relative_l2 = 0;
   double max_absolute = 0;
@@ -21,7 +24,7 @@ struct Difference {
   bool acceptable() const { return relative_l2 <= 1e-4 || max_absolute <= 1e-6; }
 };
 
-// NaNs and infinities must coincide; where they do not, the difference is infinite.
+// Whole numbers, NaNs and infinities must coincide; where they do not, the difference is infinite.
 Difference Compare(const Tensor& actual, const Tensor& expected);
 
 }  // namespace hone

@@ -1,6 +1,7 @@
 #include "compiler/reference/stage_reference.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
 
@@ -17,22 +18,18 @@ Shape ChannelsLast(const Shape& values) { return {values[0], values[2], values[3
 }  // namespace
 
 StageReference::StageReference(Stage stage, const std::vector<Tensor>& inputs, Shape output_shape)
-    : stage_(std::move(stage)), output_shape_(std::move(output_shape)), inputs_(inputs.size()) {
-  const size_t rank = output_shape_.size();
-  for (const Formula* formula : {&stage_.prologue, &stage_.epilogue}) {
-    for (const int index : formula->Inputs()) {
-      const Tensor& input = inputs[index];
-      inputs_[index] = {input.ToDoubles(), DenseStrides(WithRank(input.shape(), rank))};
-    }
-  }
-  if (stage_.elementwise()) return;
+    : stage_(std::move(stage)),
+      output_shape_(std::move(output_shape)),
+      formulas_(inputs, output_shape_.size()) {
+  if (!stage_.windowed()) return;
 
+  const size_t rank = output_shape_.size();
   const Shape image = InputImage(stage_.anchor);
   const Shape nhwc = DenseStrides(ChannelsLast(image));
   const Shape strides = FromImage({nhwc[0], nhwc[3], nhwc[1], nhwc[2]}, rank);
   image_.resize(ElementCount(image));
   ForEachIndex(FromImage(image, rank), [&](const Shape& index) {
-    image_[OffsetOf(index, strides)] = Evaluate(stage_.prologue, index, 0).value;
+    image_[OffsetOf(index, strides)] = formulas_.Evaluate(stage_.prologue, index).real;
   });
   if (const auto* conv = std::get_if<Conv>(&stage_.anchor)) {
     const Shape shape = conv->weight_shape();
@@ -42,51 +39,7 @@ StageReference::StageReference(Stage stage, const std::vector<Tensor>& inputs, S
   }
 }
 
-StageReference::Sum StageReference::Evaluate(const Formula& formula, const Shape& index,
-                                             double result) const {
-  using Op = Formula::Op;
-  const auto argument = [&](size_t position) {
-    return position < formula.arguments.size()
-               ? Evaluate(formula.arguments[position], index, result)
-               : Sum{};
-  };
-  const Sum first = argument(0);
-  const Sum second = argument(1);
-  const double a = first.value;
-  const double b = second.value;
-  const double value = [&]() -> double {
-    switch (formula.op) {
-      case Op::kInput:
-        return inputs_[formula.index].values[OffsetOf(index, inputs_[formula.index].strides)];
-      case Op::kResult:
-        return result;
-      case Op::kLiteral:
-        return formula.literal;
-      case Op::kAdd:
-        return a + b;
-      case Op::kSub:
-        return a - b;
-      case Op::kMul:
-        return a * b;
-      case Op::kDiv:
-        return a / b;
-      case Op::kMax:
-        return a > b ? a : b;
-      case Op::kMin:
-        return a < b ? a : b;
-      case Op::kSqrt:
-        return std::sqrt(a);
-      case Op::kSigmoid:
-        return 1 / (1 + std::exp(-a));
-    }
-    return 0;
-  }();
-  // A literal may be an open bound of Clip, which says nothing about the size of the data.
-  const double magnitude = formula.op == Op::kLiteral ? 0 : std::abs(value);
-  return {value, std::max({magnitude, first.magnitude, second.magnitude})};
-}
-
-StageReference::Sum StageReference::Convolve(const Conv& conv, const Shape& at) const {
+Scalar StageReference::Convolve(const Conv& conv, const Shape& at) const {
   const Window& h = conv.height;
   const Window& w = conv.width;
   const int64_t depth = conv.group_channels();
@@ -108,13 +61,13 @@ StageReference::Sum StageReference::Convolve(const Conv& conv, const Shape& at) 
       }
     }
   }
-  return {value, magnitude};
+  return {value, 0, magnitude};
 }
 
-StageReference::Sum StageReference::PoolWindow(const Pool& pool, const Shape& at) const {
+Scalar StageReference::PoolWindow(const Pool& pool, const Shape& at) const {
   const Window& h = pool.height;
   const Window& w = pool.width;
-  Sum sum;
+  Scalar sum;
   double largest = -std::numeric_limits<double>::infinity();
   double count = 0;
   for (int64_t i = 0; i < h.kernel; ++i) {
@@ -125,7 +78,7 @@ StageReference::Sum StageReference::PoolWindow(const Pool& pool, const Shape& at
         const double value = image_[((at[kBatchAxis] * h.input + y) * w.input + x) * pool.channels +
                                     at[kChannelAxis]];
         if (value > largest) largest = value;
-        sum.value += value;
+        sum.real += value;
         sum.magnitude += std::abs(value);
         ++count;
       } else if (pool.kind == Pool::Kind::kAverageWithPadding && y < h.input + h.pad_end &&
@@ -134,36 +87,53 @@ StageReference::Sum StageReference::PoolWindow(const Pool& pool, const Shape& at
       }
     }
   }
-  if (pool.kind == Pool::Kind::kMax) return {largest, count > 0 ? sum.magnitude / count : 0};
-  return {sum.value / count, sum.magnitude / count};
+  if (pool.kind == Pool::Kind::kMax) return {largest, 0, count > 0 ? sum.magnitude / count : 0};
+  return {sum.real / count, 0, sum.magnitude / count};
 }
 
-StageReference::Sum StageReference::Reduce(const Shape& index) const {
-  return std::visit(Overloaded{[](const Map&) { return Sum{}; },
+Scalar StageReference::ReduceAxes(const Reduce& reduce, const Shape& at) const {
+  using enum Formula::Op;
+  constexpr std::array kOperations = {kAdd, kMul, kMax, kMin};
+  const Formula::Op op = kOperations.at(static_cast<size_t>(reduce.kind) - 1);
+  Shape extents = reduce.input;
+  for (size_t axis = 0; axis < extents.size(); ++axis) extents[axis] /= reduce.output[axis];
+  std::optional<Scalar> sofar;
+  double magnitude = 0;
+  Shape index = at;
+  ForEachIndex(extents, [&](const Shape& step) {
+    std::ranges::transform(at, step, index.begin(), std::plus());
+    const Scalar term = formulas_.Evaluate(stage_.prologue, index);
+    magnitude += term.magnitude;
+    sofar = !sofar || std::isnan(term.real) ? term : Operate(op, stage_.accumulator, term, *sofar);
+  });
+  HONE_CHECK(sofar.has_value());
+  return {sofar->real, sofar->whole, magnitude};
+}
+
+Scalar StageReference::Combine(const Shape& index) const {
+  return std::visit(Overloaded{[](const Map&) { return Scalar{}; },
                                [&](const Conv& op) { return Convolve(op, AsImage(index, 0)); },
-                               [&](const Pool& op) { return PoolWindow(op, AsImage(index, 0)); }},
+                               [&](const Pool& op) { return PoolWindow(op, AsImage(index, 0)); },
+                               [&](const Reduce& op) { return ReduceAxes(op, index); }},
                     stage_.anchor);
 }
 
 StageReference::Element StageReference::At(const Shape& index) const {
-  const Sum sum = Reduce(index);
-  const Sum exact = Evaluate(stage_.epilogue, index, sum.value);
+  const Scalar sum = Combine(index);
+  const Scalar exact = formulas_.Evaluate(stage_.epilogue, index, sum);
   double spread = 0;
   for (const double sign : {-1.0, 1.0}) {
-    const double moved = sum.value + sign * kSumTolerance * sum.magnitude;
-    spread =
-        std::max(spread, std::abs(Evaluate(stage_.epilogue, index, moved).value - exact.value));
+    const Scalar moved = {sum.real + sign * kSumTolerance * sum.magnitude, sum.whole};
+    spread = std::max(
+        spread, std::abs(formulas_.Evaluate(stage_.epilogue, index, moved).real - exact.real));
   }
-  return {exact.value, spread + kFormulaTolerance * exact.magnitude};
+  return {exact.real, spread + kFormulaTolerance * exact.magnitude};
 }
 
-std::vector<double> StageReference::All() const {
-  std::vector<double> values;
-  values.reserve(ElementCount(output_shape_));
-  ForEachIndex(output_shape_, [&](const Shape& index) {
-    values.push_back(Evaluate(stage_.epilogue, index, Reduce(index).value).value);
+Tensor StageReference::All() const {
+  return ToTensor({stage_.epilogue.dtype, output_shape_}, [&](const Shape& index) {
+    return formulas_.Evaluate(stage_.epilogue, index, Combine(index));
   });
-  return values;
 }
 
 }  // namespace hone

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "compiler/graph/stage.h"
-#include "compiler/graph/tensor.h"
+#include "compiler/reference/formula_reference.h"
 
 namespace hone {
 
@@ -24,27 +24,17 @@ class StageReference {
   // Costs one output's worth of arithmetic, so a large layer can be sampled.
   Element At(const Shape& index) const;
 
-  // Every output's value, in row-major order.
-  std::vector<double> All() const;
+  Tensor All() const;
 
  private:
-  struct Array {
-    std::vector<double> values;
-    Shape strides;
-  };
-  struct Sum {
-    double value = 0;
-    double magnitude = 0;
-  };
-
-  Sum Evaluate(const Formula& formula, const Shape& index, double result) const;
-  Sum Reduce(const Shape& index) const;
-  Sum Convolve(const Conv& conv, const Shape& at) const;
-  Sum PoolWindow(const Pool& pool, const Shape& at) const;
+  Scalar Combine(const Shape& index) const;
+  Scalar Convolve(const Conv& conv, const Shape& at) const;
+  Scalar PoolWindow(const Pool& pool, const Shape& at) const;
+  Scalar ReduceAxes(const Reduce& reduce, const Shape& at) const;
 
   Stage stage_;
   Shape output_shape_;
-  std::vector<Array> inputs_;
+  FormulaReference formulas_;
   // The prologue's values and the weights, both with channels last.
   std::vector<double> image_;
   std::vector<double> weights_;

@@ -25,6 +25,9 @@ enum class Instruction : uint8_t {
   kStoreFirst,    // (p, n, a)
   kGather,        // (p, n, stride)
   kScatter,       // (p, n, stride, a)
+  kLoadAt,        // (p, n, offsets)
+  kSelect,        // (m, a, b): a where the mask is set, and b elsewhere
+  kLaneNumbers,   // ()
 };
 
 // The C body of an instruction on whole vectors of one type, over the parameters named above.

@@ -1,7 +1,8 @@
 #include "compiler/templates/access.h"
 
 #include <algorithm>
-#include <numbers>
+
+#include "compiler/templates/operations.h"
 
 namespace hone {
 namespace {
@@ -13,25 +14,6 @@ Expr Offset(const Point& point, const Shape& strides) {
   for (size_t axis = 0; axis < strides.size(); ++axis)
     offset = offset + point[axis] * strides[axis];
   return offset;
-}
-
-// 1 / (1 + e^-x), with e^y as 2^n times a Taylor polynomial in y - n ln 2.
-Expr EmitSigmoid(Builder& b, const Expr& x) {
-  const auto constant = [&](double value) { return ir::Constant(value, x.type().lanes); };
-  constexpr double kLargestExponent = 87;
-  constexpr double kRoundingShift = 0x1.8p23;
-  constexpr double kLn2High = 0.693359375;  // Few enough bits that n times it is exact.
-  const Expr y =
-      b.Let(Min(constant(kLargestExponent), Max(constant(-kLargestExponent), constant(0) - x)));
-  const Expr n = b.Let(MulAdd(y, constant(std::numbers::log2e), constant(kRoundingShift)) -
-                       constant(kRoundingShift));
-  const Expr r =
-      b.Let(MulAdd(n, constant(kLn2High - std::numbers::ln2), MulAdd(n, constant(-kLn2High), y)));
-  Expr polynomial = constant(1.0 / 720);
-  for (const double factorial : {120, 24, 6, 2, 1, 1}) {
-    polynomial = MulAdd(polynomial, r, constant(1 / factorial));
-  }
-  return constant(1) / (constant(1) + ir::Apply(Instruction::kScaleByPower, {polynomial, n}));
 }
 
 }  // namespace
@@ -81,7 +63,7 @@ Expr IsInside(const Window& window, const Expr& position, int64_t last) {
 double OperationCount(const Formula& formula) {
   double count = formula.op == Op::kResult || formula.op == Op::kLiteral ? 0 : 1;
   if (formula.op == Op::kDiv || formula.op == Op::kSqrt) count = 10;
-  if (formula.op == Op::kSigmoid) count = 25;
+  if (formula.op >= Op::kSigmoid && formula.op <= Op::kAtan) count = 25;
   for (const Formula& argument : formula.arguments) count += OperationCount(argument);
   return count;
 }
@@ -93,20 +75,21 @@ struct Site::Evaluation {
   std::vector<std::pair<const Formula*, Expr>> known = {};
 };
 
-Site::Site(Builder& b, const Workload& workload, const Formula& formula, int lanes, int axis)
-    : b_(&b), workload_(&workload), formula_(&formula), lanes_(lanes), axis_(axis) {}
+Site::Site(Builder& b, const Workload& workload, const Formula& formula, int lanes,
+           const Point& origin, int axis)
+    : b_(&b), workload_(&workload), formula_(&formula), lanes_(lanes), axis_(axis) {
+  for (const int input : formula.Inputs()) Bind(input, origin);
+  BindLookups(formula, origin);
+}
 
 Site Site::Prologue(Builder& b, const Workload& workload, int lanes, const Point& origin,
                     int axis) {
-  Site site(b, workload, workload.stage().prologue, lanes, axis);
-  for (const int input : site.formula_->Inputs()) site.Bind(input, origin);
-  return site;
+  return {b, workload, workload.stage().prologue, lanes, origin, axis};
 }
 
 Site Site::Epilogue(Builder& b, const Workload& workload, int lanes, const Point& origin,
                     int axis) {
-  Site site(b, workload, workload.stage().epilogue, lanes, axis);
-  for (const int input : site.formula_->Inputs()) site.Bind(input, origin);
+  Site site(b, workload, workload.stage().epilogue, lanes, origin, axis);
   site.Bind(site.output(), origin);
   return site;
 }
@@ -117,7 +100,55 @@ const Operand& Site::operand(int argument) const {
 
 void Site::Bind(int argument, const Point& origin) {
   const Expr base = b_->argument(argument == workload_->overwrites ? output() : argument);
-  origins_[argument] = b_->Let(base + Offset(origin, operand(argument).strides));
+  origins_[argument] = b_->Let(Reinterpret(base, StorageType(operand(argument).dtype)) +
+                               Offset(origin, operand(argument).strides));
+}
+
+void Site::BindLookups(const Formula& formula, const Point& origin) {
+  if (formula.op != Op::kAt) {
+    for (const Formula& argument : formula.arguments) BindLookups(argument, origin);
+    return;
+  }
+  std::map<size_t, int> positions;
+  const Formula* source = &formula;
+  for (; source->op == Op::kAt; source = source->arguments.data()) {
+    positions[origin.size() - 1 - source->index] = source->arguments[1].index;
+  }
+  const Operand& data = operand(source->index);
+  Lookup lookup = {origins_.at(source->index), data.strides};
+  for (const auto& [axis, input] : positions) {
+    const int64_t stride = std::exchange(lookup.strides[axis], 0);
+    Expr position = 0;
+    if (operand(input).strides[axis_] != 0) {
+      lookup.varying.push_back({input, data.shape[axis], stride});
+    } else {
+      const Expr& address = origins_.at(input);
+      position = b_->Let(Convert(Expr({address.type().dtype}, {ir::Read{address}}), DType::kInt64));
+      position = b_->Let(Min(b_->Let(Max(position, 0)), data.shape[axis] - 1));
+    }
+    lookup.origin = b_->Let(lookup.origin + (position - origin[axis]) * stride);
+  }
+  lookups_.emplace(&formula, std::move(lookup));
+}
+
+Expr Site::LoadInput(int input, const Evaluation& evaluation) const {
+  return b_->Let(ir::Load(Address(input, evaluation.step),
+                          {lanes_, evaluation.count, operand(input).strides[axis_]}));
+}
+
+Expr Site::LookUp(const Lookup& lookup, const Evaluation& evaluation) const {
+  const Expr address = lookup.origin + Offset(evaluation.step, lookup.strides);
+  const int64_t stride = lookup.strides[axis_];
+  if (lookup.varying.empty()) return b_->Let(ir::Load(address, {lanes_, evaluation.count, stride}));
+  const auto whole = [&](int64_t value) { return ir::Splat(value, lanes_, DType::kInt64); };
+  Expr offsets = Convert(ir::LaneNumbers(lanes_), DType::kInt64) * whole(stride);
+  for (const Lookup::Axis& axis : lookup.varying) {
+    const Expr position = LoadInput(axis.positions, evaluation);
+    const Expr inside =
+        Min(Max(position, Like(position, 0)), Like(position, static_cast<double>(axis.extent - 1)));
+    offsets = b_->Let(offsets + Convert(inside, DType::kInt64) * whole(axis.stride));
+  }
+  return b_->Let(LoadAt(address, offsets, evaluation.count));
 }
 
 Expr Site::Address(int argument, const Point& step) const {
@@ -128,40 +159,18 @@ Expr Site::Emit(const Formula& formula, Evaluation& evaluation) const {
   for (const auto& [known, value] : evaluation.known) {
     if (*known == formula) return value;
   }
-  const auto emit = [&](const Formula& parent, int index) {
-    return Emit(parent.arguments[index], evaluation);
-  };
-  const bool multiply_add = formula.op == Op::kAdd && formula.arguments[0].op == Op::kMul;
-  const Formula& parent = multiply_add ? formula.arguments[0] : formula;
-  const Expr x = parent.arguments.empty() ? 0 : emit(parent, 0);
-  const Expr y = parent.arguments.size() < 2 ? 0 : emit(parent, 1);
   const Expr value = [&] {
     switch (formula.op) {
       case Op::kInput:
-        return b_->Let(ir::Load(Address(formula.index, evaluation.step),
-                                {lanes_, evaluation.count, operand(formula.index).strides[axis_]}));
+        return FromStorage(*b_, LoadInput(formula.index, evaluation), formula.dtype);
+      case Op::kAt:
+        return FromStorage(*b_, LookUp(lookups_.at(&formula), evaluation), formula.dtype);
       case Op::kResult:
         return evaluation.result;
-      case Op::kLiteral:
-        return ir::Constant(formula.literal, lanes_);
-      case Op::kAdd:
-        return b_->Let(multiply_add ? MulAdd(x, y, emit(formula, 1)) : x + y);
-      case Op::kSub:
-        return b_->Let(x - y);
-      case Op::kMul:
-        return b_->Let(x * y);
-      case Op::kDiv:
-        return b_->Let(x / y);
-      case Op::kMax:
-        return b_->Let(Max(x, y));
-      case Op::kMin:
-        return b_->Let(Min(x, y));
-      case Op::kSqrt:
-        return b_->Let(ir::Apply(Instruction::kSqrt, {x}));
-      case Op::kSigmoid:
-        return b_->Let(EmitSigmoid(*b_, x));
+      default:
+        return b_->Let(EmitOperation(*b_, formula, lanes_,
+                                     [&](const Formula& part) { return Emit(part, evaluation); }));
     }
-    return Expr();
   }();
   evaluation.known.emplace_back(&formula, value);
   return value;
@@ -173,7 +182,7 @@ Expr Site::Value(const Point& step, const Expr& count, const Expr& result) const
 }
 
 void Site::Store(const Point& step, const Expr& count, const Expr& result) const {
-  b_->Store(Address(output(), step), Value(step, count, result),
+  b_->Store(Address(output(), step), ToStorage(Value(step, count, result), formula_->dtype),
             {lanes_, count, workload_->output.strides[axis_]});
 }
 

@@ -61,7 +61,8 @@ class Site {
   static Site Epilogue(Builder& b, const Workload& workload, int lanes, const Point& origin,
                        int axis = kChannelAxis);
 
-  // The formula at origin + `step`. Only the first `count` lanes mean anything.
+  // The formula at origin + `step`. Only the first `count` lanes mean anything. With a
+  // lookup in it, steps may only be along the vectors' axis.
   Expr Value(const Point& step, const Expr& count, const Expr& result = 0) const;
   // Stores Value(...) to the output.
   void Store(const Point& step, const Expr& count, const Expr& result = 0) const;
@@ -72,7 +73,23 @@ class Site {
  private:
   struct Evaluation;
 
-  Site(Builder& b, const Workload& workload, const Formula& formula, int lanes, int axis);
+  // A kAt. Positions that all lanes share are read once, and are part of its origin.
+  struct Lookup {
+    struct Axis {
+      int positions;
+      int64_t extent;
+      int64_t stride;
+    };
+    Expr origin;
+    Shape strides;
+    std::vector<Axis> varying = {};
+  };
+
+  Site(Builder& b, const Workload& workload, const Formula& formula, int lanes, const Point& origin,
+       int axis);
+  void BindLookups(const Formula& formula, const Point& origin);
+  Expr LoadInput(int input, const Evaluation& evaluation) const;
+  Expr LookUp(const Lookup& lookup, const Evaluation& evaluation) const;
   void Bind(int argument, const Point& origin);
   const Operand& operand(int argument) const;
   int output() const { return static_cast<int>(workload_->inputs.size()); }
@@ -85,6 +102,7 @@ class Site {
   int lanes_;
   int axis_;
   std::map<int, Expr> origins_;
+  std::map<const Formula*, Lookup> lookups_;
 };
 
 }  // namespace hone

@@ -1,41 +1,12 @@
-// A formula over tensors of any strides, which includes copies between layouts.
+// A formula over tensors of any strides. Vectors run along the output's innermost axis.
 #include <algorithm>
-#include <numeric>
 
 #include "compiler/templates/blocking.h"
+#include "compiler/templates/collapse.h"
 #include "compiler/templates/template.h"
 
 namespace hone {
 namespace {
-
-// The same work with axes in the output's memory order, joined wherever every operand allows.
-Workload Collapsed(const Workload& workload) {
-  std::vector<size_t> order(workload.output.shape.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::erase_if(order, [&](size_t axis) { return workload.output.shape[axis] == 1; });
-  std::ranges::sort(order, std::greater(),
-                    [&](size_t axis) { return workload.output.strides[axis]; });
-
-  std::vector<Operand> before = workload.inputs;
-  before.push_back(workload.output);
-  std::vector<Operand> after(before.size(), {DType::kFloat32, {1}, {0}});
-  for (const size_t axis : order) {
-    const int64_t extent = workload.output.shape[axis];
-    const bool joins =
-        std::ranges::equal(before, after, [&](const Operand& old, const Operand& now) {
-          return now.strides.back() == extent * old.strides[axis];
-        });
-    for (size_t index = 0; index < after.size(); ++index) {
-      after[index].shape.push_back(joins ? std::exchange(after[index].shape.back(), 1) * extent
-                                         : extent);
-      after[index].strides.push_back(before[index].strides[axis]);
-    }
-  }
-  Workload result = workload;
-  result.output = after.back();
-  result.inputs.assign(after.begin(), after.end() - 1);
-  return result;
-}
 
 class Elementwise {
  public:
@@ -46,101 +17,82 @@ class Elementwise {
 
   static bool Applies(const Workload& workload) { return workload.stage().elementwise(); }
 
+  // A lookup names its axes, so they stay as they are.
   Elementwise(const Workload& workload, const Setting& setting)
-      : workload_(Collapsed(workload)), setting_(setting), lanes_(setting.target.lanes()) {}
+      : workload_(workload.stage().epilogue.Uses(Formula::Op::kAt)
+                      ? workload
+                      : Collapsed(workload, workload.output.shape, workload.output).workload),
+        order_(MemoryOrder(workload_.output)),
+        setting_(setting),
+        lanes_(setting.target.lanes()),
+        operations_(OperationCount(workload.stage().epilogue)) {}
 
   static std::vector<Knobs> Space() { return {{}}; }
   static const char* Objection(const Knobs& /*k*/) { return nullptr; }
 
   Cost Estimate(const Knobs& /*k*/) const {
-    return {.arithmetic = static_cast<double>(ElementCount(workload_.output.shape)) *
-                          (1 + OperationCount(workload_.stage().epilogue)) /
-                          (lanes_ * setting_.threads)};
+    const Shape extents = Permuted(workload_.output.shape, order_);
+    const int64_t vectors =
+        ElementCount(extents) / extents.back() * CeilDiv(extents.back(), lanes_);
+    const auto strided = std::ranges::count_if(
+        workload_.inputs, [&](const Operand& input) { return input.strides[order_.back()] > 1; });
+    return {.arithmetic = static_cast<double>(vectors) *
+                          (2 + operations_ + static_cast<double>(2 * strided * lanes_)) /
+                          setting_.threads};
   }
 
   Implementation Generate(const Knobs& /*k*/) const {
-    constexpr int64_t kRunFloats = 1024;
-    const Shape& shape = workload_.output.shape;
-    const std::optional<size_t> across = TransposedAxis();
-    // An item is a run along the last axis, or a square to transpose.
-    Shape item(shape.size(), 1);
-    item.back() = across ? lanes_ : kRunFloats;
-    if (across) item[*across] = lanes_;
-    Shape grid(shape.size());
-    std::ranges::transform(shape, item, grid.begin(), CeilDiv);
-    const int64_t parts = StreamingParts(setting_, ElementCount(grid), ElementCount(shape));
-    return {{{MakePhase(across ? "transpose" : "elementwise", workload_.inputs.size(), parts,
-                        [&](Builder& b, const Expr& part) {
-                          const Range items = Share(b, part, parts, ElementCount(grid));
-                          b.For(items.begin, items.end, [&](const Expr& index) {
-                            Point origin = Unflatten(b, index, grid);
-                            for (size_t axis = 0; axis < origin.size(); ++axis)
-                              origin[axis] = b.Let(origin[axis] * item[axis]);
-                            if (across) {
-                              EmitSquare(b, origin, *across);
-                            } else {
-                              EmitRun(b, origin, kRunFloats);
-                            }
-                          });
-                        })}}};
+    // An item is a run along the innermost axis, or several whole ones.
+    constexpr int64_t kItemFloats = 1024;
+    const Shape extents = Permuted(workload_.output.shape, order_);
+    Shape item(extents.size(), 1);
+    item.back() = kItemFloats;
+    if (item.size() > 1)
+      item.rbegin()[1] = std::max<int64_t>(1, kItemFloats / RoundUp(extents.back(), lanes_));
+    Shape grid(extents.size());
+    std::ranges::transform(extents, item, grid.begin(), CeilDiv);
+    const int64_t weight = 1 + static_cast<int64_t>(operations_) / 16;
+    const int64_t parts =
+        StreamingParts(setting_, ElementCount(grid), ElementCount(extents) * weight);
+    return {{{MakePhase(
+        "elementwise", workload_.inputs.size(), parts, [&](Builder& b, const Expr& part) {
+          const Range items = Share(b, part, parts, ElementCount(grid));
+          b.For(items.begin, items.end,
+                [&](const Expr& index) { EmitItem(b, Unflatten(b, index, grid), item); });
+        })}}};
   }
 
  private:
-  // For a plain copy whose input is contiguous along another axis than its output, that axis.
-  std::optional<size_t> TransposedAxis() const {
+  void EmitItem(Builder& b, const Point& place, const Shape& item) const {
     const Shape& shape = workload_.output.shape;
-    if (workload_.stage().epilogue != Formula::Input(0) || workload_.output.strides.back() != 1)
-      return {};
-    for (size_t axis = 0; axis + 1 < shape.size(); ++axis) {
-      if (workload_.inputs[0].strides[axis] == 1 && shape[axis] > 1) return axis;
-    }
-    return std::nullopt;
-  }
-
-  void EmitRun(Builder& b, const Point& origin, int64_t run) const {
-    const int64_t extent = workload_.output.shape.back();
-    const Site site =
-        Site::Epilogue(b, workload_, lanes_, origin, static_cast<int>(origin.size()) - 1);
-    b.For((Min(extent - origin.back(), run) + (lanes_ - 1)) / lanes_, [&](const Expr& vector) {
-      Point step(origin.size());
-      step.back() = vector * lanes_;
-      site.Store(step, b.Let(ActiveLanes(origin.back() + step.back(), extent, lanes_, lanes_)));
+    Point origin(shape.size());
+    for (size_t axis = 0; axis < shape.size(); ++axis)
+      origin[order_[axis]] = b.Let(place[axis] * item[axis]);
+    if (shape.size() == 1) return EmitRun(b, origin, item.back());
+    const int64_t rows = order_.rbegin()[1];
+    const Expr first = origin[rows];
+    b.For(first, Min(first + item.rbegin()[1], shape[rows]), [&](const Expr& row) {
+      origin[rows] = row;
+      EmitRun(b, origin, item.back());
     });
   }
 
-  // Interleaving the two halves of the rows, log2(lanes) times over, transposes a square.
-  void EmitSquare(Builder& b, const Point& origin, size_t across) const {
-    const Operand& input = workload_.inputs[0];
-    const Operand& output = workload_.output;
-    Expr from = b.argument(0);
-    Expr to = b.argument(1);
-    for (size_t axis = 0; axis < origin.size(); ++axis) {
-      from = b.Let(from + origin[axis] * input.strides[axis]);
-      to = b.Let(to + origin[axis] * output.strides[axis]);
-    }
-    const Expr height = b.Let(ActiveLanes(origin.back(), output.shape.back(), lanes_, lanes_));
-    const Expr width = b.Let(ActiveLanes(origin[across], output.shape[across], lanes_, lanes_));
-    std::vector<Expr> rows(lanes_);
-    for (int64_t row = 0; row < lanes_; ++row) {
-      rows[row] =
-          b.Let(Select(row < height, ir::Load(from + row * input.strides.back(), {lanes_, width}),
-                       ir::Constant(0, lanes_)));
-    }
-    for (int round = 1; round < lanes_; round *= 2) {
-      const std::vector<Expr> old = rows;
-      for (int row = 0; row < lanes_; ++row) {
-        rows[row] = b.Let(Interleave(old[row / 2], old[row / 2 + lanes_ / 2], row % 2 == 1));
-      }
-    }
-    for (int64_t row = 0; row < lanes_; ++row) {
-      b.If(row < width,
-           [&] { b.Store(to + row * output.strides[across], rows[row], {lanes_, height}); });
-    }
+  void EmitRun(Builder& b, const Point& origin, int64_t run) const {
+    const auto axis = static_cast<int>(order_.back());
+    const int64_t extent = workload_.output.shape[axis];
+    const Site site = Site::Epilogue(b, workload_, lanes_, origin, axis);
+    b.For((Min(extent - origin[axis], run) + (lanes_ - 1)) / lanes_, [&](const Expr& vector) {
+      Point step(origin.size());
+      step[axis] = vector * lanes_;
+      site.Store(step, b.Let(ActiveLanes(origin[axis] + step[axis], extent, lanes_, lanes_)));
+    });
   }
 
   const Workload workload_;
+  const Shape order_;
   const Setting& setting_;
   const int lanes_;
+  const double operations_;
 };
 
 }  // namespace

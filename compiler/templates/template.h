@@ -117,6 +117,8 @@ class TemplateFor {
 
 Template DirectTemplate();
 Template ElementwiseTemplate();
+Template ReductionTemplate();
+Template RearrangeTemplate();
 Template SlidingTemplate();
 Template WinogradTemplate();
 

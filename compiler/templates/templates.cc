@@ -6,8 +6,8 @@ namespace hone {
 namespace {
 
 std::vector<Template> Applicable(const Workload& workload) {
-  std::vector<Template> all = {DirectTemplate(), WinogradTemplate(), SlidingTemplate(),
-                               ElementwiseTemplate()};
+  std::vector<Template> all = {DirectTemplate(),      WinogradTemplate(),  SlidingTemplate(),
+                               ElementwiseTemplate(), RearrangeTemplate(), ReductionTemplate()};
   std::erase_if(all, [&](const Template& each) {
     return workload.stages.size() != 1 || !each.applies(workload);
   });

@@ -28,14 +28,23 @@ StatusOr<DType> ReadDType(int code) {
 void Write(const Formula& formula, proto::Formula* out) {
   out->set_op(static_cast<int>(formula.op));
   out->set_index(formula.index);
-  out->set_literal(formula.literal);
+  if (formula.dtype == DType::kFloat32) {
+    out->set_literal(static_cast<float>(formula.literal));
+  } else {
+    out->set_dtype(static_cast<int>(formula.dtype));
+    out->set_wide_literal(formula.literal);
+  }
   for (const Formula& argument : formula.arguments) Write(argument, out->add_arguments());
 }
 
 StatusOr<Formula> Read(const proto::Formula& in) {
-  HONE_ASSIGN_OR_RETURN(const auto op, EnumFrom(in.op(), Formula::Op::kSigmoid, "operation"));
+  HONE_ASSIGN_OR_RETURN(const auto op, EnumFrom(in.op(), Formula::Op::kAt, "operation"));
   if (in.arguments_size() != Arity(op)) return BadInput("a formula lacks an argument");
   Formula formula = {op, in.index(), in.literal()};
+  if (in.dtype() != 0) {
+    HONE_ASSIGN_OR_RETURN(formula.dtype, ReadDType(in.dtype()));
+    formula.literal = formula.Like(in.wide_literal()).literal;
+  }
   for (const proto::Formula& argument : in.arguments()) {
     HONE_ASSIGN_OR_RETURN(formula.arguments.emplace_back(), Read(argument));
   }
@@ -64,17 +73,24 @@ void Write(const Stage& stage, proto::Stage* out) {
     Write(op.height, message->mutable_height());
     Write(op.width, message->mutable_width());
   };
-  std::visit(Overloaded{[](const Map&) {},
-                        [&](const Conv& conv) {
-                          write_image(conv, out->mutable_conv());
-                          out->mutable_conv()->set_filters(conv.filters);
-                          out->mutable_conv()->set_groups(conv.groups);
-                        },
-                        [&](const Pool& pool) {
-                          write_image(pool, out->mutable_pool());
-                          out->mutable_pool()->set_kind(static_cast<int>(pool.kind));
-                        }},
-             stage.anchor);
+  std::visit(
+      Overloaded{[](const Map&) {},
+                 [&](const Reduce& reduce) {
+                   proto::Reduce* message = out->mutable_reduce();
+                   message->set_kind(static_cast<int>(reduce.kind));
+                   message->mutable_input()->Assign(reduce.input.begin(), reduce.input.end());
+                   message->mutable_output()->Assign(reduce.output.begin(), reduce.output.end());
+                 },
+                 [&](const Conv& conv) {
+                   write_image(conv, out->mutable_conv());
+                   out->mutable_conv()->set_filters(conv.filters);
+                   out->mutable_conv()->set_groups(conv.groups);
+                 },
+                 [&](const Pool& pool) {
+                   write_image(pool, out->mutable_pool());
+                   out->mutable_pool()->set_kind(static_cast<int>(pool.kind));
+                 }},
+      stage.anchor);
   Write(stage.prologue, out->mutable_prologue());
   Write(stage.epilogue, out->mutable_epilogue());
   if (stage.weights >= 0) out->set_weights(stage.weights);
@@ -93,6 +109,10 @@ StatusOr<Stage> Read(const proto::Stage& in) {
                           EnumFrom(pool.kind(), Pool::Kind::kAverageWithPadding, "pool"));
     stage.anchor =
         Pool{kind, pool.batch(), pool.channels(), Read(pool.height()), Read(pool.width())};
+  } else if (in.has_reduce()) {
+    HONE_ASSIGN_OR_RETURN(const auto kind,
+                          EnumFrom(in.reduce().kind(), Reduce::Kind::kMin, "reduction"));
+    stage.anchor = Reduce{kind, ShapeOf(in.reduce().input()), ShapeOf(in.reduce().output())};
   }
   HONE_ASSIGN_OR_RETURN(stage.prologue, Read(in.prologue()));
   HONE_ASSIGN_OR_RETURN(stage.epilogue, Read(in.epilogue()));

@@ -1,0 +1,50 @@
+#include "compiler/ops/operators.h"
+
+#include <array>
+
+namespace hone {
+namespace {
+
+constexpr std::array kFamilies = {
+    ActivationOperators,  //
+    ArithmeticOperators,  //
+    ConstantOperators,    //
+    ConvOperators,        //
+    GatherOperators,      //
+    MatMulOperators,      //
+    PoolOperators,        //
+    ShapeOperators,       //
+    SliceOperators,       //
+};
+
+const std::map<std::string, OnnxOperator>& Operators() {
+  static const auto kOperators = [] {
+    std::map<std::string, OnnxOperator> all;
+    for (const auto family : kFamilies) {
+      for (const OnnxOperator& op : family()) HONE_CHECK(all.emplace(op.name, op).second);
+    }
+    return all;
+  }();
+  return kOperators;
+}
+
+}  // namespace
+
+const OnnxOperator* FindOperator(const std::string& name) {
+  const auto found = Operators().find(name);
+  return found == Operators().end() ? nullptr : &found->second;
+}
+
+std::string OperatorTable() {
+  std::map<std::string, std::vector<std::string>> by_limits;
+  for (const auto& [name, op] : Operators()) by_limits[op.limits].push_back(name);
+  std::vector<std::string> rows;
+  rows.reserve(by_limits.size());
+  for (const auto& [limits, names] : by_limits) {
+    rows.push_back(fmt::format("| {} | {} |\n", fmt::join(names, ", "), limits.empty() ? "None" : limits));
+  }
+  std::sort(rows.begin() + 1, rows.end());
+  return fmt::format("| Operators | Limits |\n| --- | --- |\n{}", fmt::join(rows, ""));
+}
+
+}  // namespace hone

@@ -1,0 +1,28 @@
+// Every ONNX operator that hone imports.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "compiler/ops/node_importer.h"
+
+namespace hone {
+
+// One family to a file.
+std::vector<OnnxOperator> ActivationOperators();
+std::vector<OnnxOperator> ArithmeticOperators();
+std::vector<OnnxOperator> ConstantOperators();
+std::vector<OnnxOperator> ConvOperators();
+std::vector<OnnxOperator> GatherOperators();
+std::vector<OnnxOperator> MatMulOperators();
+std::vector<OnnxOperator> PoolOperators();
+std::vector<OnnxOperator> ShapeOperators();
+std::vector<OnnxOperator> SliceOperators();
+
+// Null if hone does not have the operator.
+const OnnxOperator* FindOperator(const std::string& name);
+
+// The operators and their limits, in Markdown.
+std::string OperatorTable();
+
+}  // namespace hone

@@ -1,0 +1,81 @@
+#include "compiler/passes/rewriter.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace hone {
+namespace {
+
+// Equal for ops that do the same. Empty for those that are never merged.
+std::string KeyOf(const Op& op) {
+  if (std::holds_alternative<Reshape>(op)) return "reshape";
+  if (const auto* transpose = std::get_if<Transpose>(&op)) return ToString(transpose->permutation);
+  if (const auto* slice = std::get_if<Slice>(&op))
+    return ToString(Shape{-1, slice->axis, slice->start, slice->step});
+  const auto* compute = std::get_if<Compute>(&op);
+  return compute != nullptr && compute->stages[0].elementwise() ? ToString(compute->stages[0]) : "";
+}
+
+bool MovesData(const Shape& input, Shape permutation) {
+  std::erase_if(permutation, [&](int64_t axis) { return input[axis] == 1; });
+  return !std::ranges::is_sorted(permutation);
+}
+
+}  // namespace
+
+const Node* Rewriter::Producer(ValueId value) const {
+  const auto found = producers_.find(value);
+  return found == producers_.end() ? nullptr : &graph_.nodes[found->second];
+}
+
+ValueId Rewriter::Add(const std::string& name, Op op, std::vector<ValueId> inputs,
+                      const TensorType& type) {
+  const Node* source = inputs.empty() ? nullptr : Producer(inputs[0]);
+  if (auto* transpose = std::get_if<Transpose>(&op)) {
+    if (const auto* earlier = source != nullptr ? std::get_if<Transpose>(&source->op) : nullptr) {
+      return Add(name, Transpose{Permuted(earlier->permutation, transpose->permutation)},
+                 source->inputs, type);
+    }
+    if (!MovesData(graph_.shape(inputs[0]), transpose->permutation)) op = Reshape{};
+  }
+  if (std::holds_alternative<Reshape>(op)) {
+    if (source != nullptr && std::holds_alternative<Reshape>(source->op)) inputs = source->inputs;
+    if (graph_.shape(inputs[0]) == type.shape) return inputs[0];
+  }
+  std::string key = KeyOf(op);
+  if (!key.empty()) {
+    key = fmt::format("{} {} {}", key, fmt::join(inputs, ","), ToString(type));
+    if (const auto found = known_.find(key); found != known_.end()) return found->second;
+  }
+  const ValueId output = graph_.AddNode(name, std::move(op), std::move(inputs), TensorType(type));
+  producers_[output] = graph_.nodes.size() - 1;
+  known_[key] = output;
+  return output;
+}
+
+ValueId Rewriter::Keep(const Node& node) {
+  return Add(node.name, node.op, node.inputs, TensorType(graph_.values[node.outputs[0]].type));
+}
+
+void Rewriter::Run(const std::function<ValueId(const Node&)>& replace) {
+  std::vector<ValueId> renamed(graph_.values.size());
+  std::iota(renamed.begin(), renamed.end(), 0);
+  // Importers reshape a constant for each of its readers, without copying its data.
+  std::map<std::pair<const void*, Shape>, ValueId> constants;
+  for (ValueId& value : renamed) {
+    const std::optional<Tensor>& constant = graph_.values[value].constant;
+    if (constant)
+      value = constants.try_emplace({&constant->bytes(), constant->shape()}, value).first->second;
+  }
+  for (Node& node : std::exchange(graph_.nodes, {})) {
+    for (ValueId& input : node.inputs) input = renamed[input];
+    if (node.outputs.size() != 1 || !node.regions.empty()) {
+      graph_.nodes.push_back(std::move(node));
+    } else if (!graph_.values[node.outputs[0]].constant) {
+      renamed[node.outputs[0]] = replace(node);
+    }
+  }
+  for (Output& output : graph_.outputs) output.value = renamed[output.value];
+}
+
+}  // namespace hone

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "compiler/program/workload.h"
+
+namespace hone {
+
+// The same work over fewer axes. Only the operands' strides say anything; the shape of each is that
+// of the whole `domain`. There are at least two axes, and the first has an extent of 1.
+struct Collapsed {
+  // Puts the axes in the memory order of `guide`, and joins them wherever every operand allows.
+  Collapsed(Workload original, const Shape& original_domain, const Operand& guide);
+
+  Workload workload;
+  Shape domain;
+};
+
+}  // namespace hone

@@ -1,18 +1,21 @@
 #include "compiler/onnx/tensor_proto.h"
 
 #include <absl/strings/ascii.h>
-#include <absl/strings/numbers.h>
 #include <onnx/onnx-ml.pb.h>
 
 #include <algorithm>
+#include <array>
+
+#include "compiler/onnx/external_data.h"
 
 namespace hone {
 namespace {
 
 template <typename Stored, typename Values>
 std::string BytesOf(const Values& values) {
-  const std::vector<Stored> stored(values.begin(), values.end());
-  return {reinterpret_cast<const char*>(stored.data()), stored.size() * sizeof(Stored)};
+  std::string bytes(values.size() * sizeof(Stored), '\0');
+  std::ranges::copy(values, reinterpret_cast<Stored*>(bytes.data()));
+  return bytes;
 }
 
 std::string TypedData(const onnx::TensorProto& proto, DType dtype) {
@@ -29,70 +32,60 @@ std::string TypedData(const onnx::TensorProto& proto, DType dtype) {
       return BytesOf<uint16_t>(proto.int32_data());
     case DType::kInt8:
     case DType::kUint8:
-    case DType::kBool:
       return BytesOf<uint8_t>(proto.int32_data());
+    case DType::kBool:
+      return BytesOf<bool>(proto.int32_data());
   }
   return {};
 }
 
-StatusOr<std::string> ExternalData(const onnx::TensorProto& proto, const Path& model,
-                                   int64_t needed) {
-  Path location;
-  int64_t offset = 0;
-  int64_t length = needed;
-  for (const onnx::StringStringEntryProto& entry : proto.external_data()) {
-    if (entry.key() == "location") location = entry.value();
-    if (entry.key() != "offset" && entry.key() != "length") continue;
-    int64_t& number = entry.key() == "offset" ? offset : length;
-    if (!absl::SimpleAtoi(entry.value(), &number) || number < 0) {
-      return BadInput("its external {} '{}' is not a count of bytes", entry.key(), entry.value());
-    }
-  }
-  if (length != needed) {
-    return BadInput("its external data has {} bytes, but its shape needs {}", length, needed);
-  }
-  // Links are resolved first, so that a model cannot copy other files into a module. A model that
-  // is itself a link, as in a download cache, may have its data beside the file that it leads to.
-  std::error_code error;
-  const auto resolved = [&](const Path& path) {
-    return std::filesystem::weakly_canonical(path, error);
-  };
-  const Path file = resolved(model.parent_path() / location);
-  const auto holds = [&](const Path& root) {
-    return !root.empty() && std::ranges::mismatch(root, file).in1 == root.end();
-  };
-  if (!holds(resolved(model.parent_path())) && !holds(resolved(model).parent_path())) {
-    return BadInput("its external data '{}' is outside the model's folder, once links are followed",
-                    location.string());
-  }
-  return ReadFile(file, offset, length);
+// A bfloat16 is the upper half of a float32.
+Tensor WidenBfloat16(const Tensor& halves) {
+  std::string bytes(2 * halves.bytes().size(), '\0');
+  std::ranges::transform(halves.values<uint16_t>(), reinterpret_cast<uint32_t*>(bytes.data()),
+                         [](uint32_t half) { return half << 16U; });
+  return {{DType::kFloat32, halves.shape()}, std::move(bytes)};
 }
 
 }  // namespace
 
 std::string OnnxTypeName(int code) {
-  return onnx::TensorProto::DataType_IsValid(code)
-             ? absl::AsciiStrToLower(onnx::TensorProto::DataType_Name(code))
-             : fmt::format("number {}", code);
+  if (onnx::TensorProto::DataType_IsValid(code)) {
+    return absl::AsciiStrToLower(onnx::TensorProto::DataType_Name(code));
+  }
+  // The types that are newer than ONNX 1.12.
+  constexpr int kFirst = 17;
+  constexpr std::array kNames = {"float8e4m3fn", "float8e4m3fnuz", "float8e5m2", "float8e5m2fnuz",
+                                 "uint4",        "int4",           "float4e2m1", "float8e8m0",
+                                 "uint2",        "int2",           "float6e2m3", "float6e3m2"};
+  return code >= kFirst && code < kFirst + std::ssize(kNames) ? kNames[code - kFirst]
+                                                              : fmt::format("number {}", code);
 }
 
 StatusOr<Tensor> TakeTensor(onnx::TensorProto& proto, const Path& model) {
-  const std::optional<DType> dtype = DTypeFromCode(proto.data_type());
+  // A bfloat16 is stored in the same way as a float16.
+  const bool bfloat16 = proto.data_type() == onnx::TensorProto::BFLOAT16;
+  const std::optional<DType> dtype = bfloat16 ? DType::kFloat16 : DTypeFromCode(proto.data_type());
   if (!dtype) return BadInput("element type {} is not supported", OnnxTypeName(proto.data_type()));
   const TensorType type = {*dtype, Shape(proto.dims().begin(), proto.dims().end())};
   HONE_RETURN_IF_ERROR(CheckShape(type.shape));
   std::string bytes;
   if (proto.data_location() == onnx::TensorProto::EXTERNAL) {
-    HONE_ASSIGN_OR_RETURN(bytes, ExternalData(proto, model, type.bytes()));
+    HONE_ASSIGN_OR_RETURN(bytes, ReadExternalData(proto, model, type.bytes()));
   } else {
-    bytes = proto.has_raw_data() ? std::move(*proto.mutable_raw_data()) : TypedData(proto, *dtype);
+    bytes =
+        proto.raw_data().empty() ? TypedData(proto, *dtype) : std::move(*proto.mutable_raw_data());
   }
   if (std::ssize(bytes) != type.bytes()) {
-    return BadInput("it has {} bytes of data, but {} needs {}", bytes.size(), ToString(type),
-                    type.bytes());
+    return BadInput("it has {} bytes of data, but {}{} needs {}", bytes.size(),
+                    bfloat16 ? "bfloat16" : Name(*dtype), ToString(type.shape), type.bytes());
   }
   onnx::TensorProto().Swap(&proto);
-  return Tensor(type, std::move(bytes));
+  if (*dtype == DType::kBool) {
+    for (char& byte : bytes) byte = static_cast<char>(byte != 0);
+  }
+  const Tensor tensor(type, std::move(bytes));
+  return bfloat16 ? WidenBfloat16(tensor) : tensor;
 }
 
 }  // namespace hone

@@ -15,6 +15,7 @@ namespace hone {
 std::string OnnxTypeName(int code);
 
 // Takes the data out of `proto`, to spare a copy. External data must lie in the folder of `model`.
+// A bfloat16 becomes a float32, and a bool 0 or 1.
 StatusOr<Tensor> TakeTensor(onnx::TensorProto& proto, const Path& model);
 
 }  // namespace hone

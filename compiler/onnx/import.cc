@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "compiler/onnx/normalize.h"
 #include "compiler/onnx/tensor_proto.h"
 #include "compiler/ops/operators.h"
 
@@ -257,6 +258,7 @@ StatusOr<Model> Import(const Descriptor& file, const Path& path, const InputShap
     return BadInput("not an ONNX model, or a truncated one: it does not parse");
   }
   if (!proto.has_graph()) return BadInput("not an ONNX model: it is empty or has no graph");
+  HONE_RETURN_IF_ERROR(NormalizeModel(proto));
   HONE_RETURN_IF_ERROR(CheckOperators(proto.graph()));
   HONE_ASSIGN_OR_RETURN(const int opset, StandardOpset(proto));
   return Importer(path, opset).Run(*proto.mutable_graph(), shapes);

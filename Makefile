@@ -1,13 +1,18 @@
 JOBS ?= $(shell nproc)
 PYTHON ?= python3
 CMAKE_FLAGS ?=
+FUZZERS ?= npz import
+FUZZ_SECONDS ?= 600
 SOURCES = $(shell find . -path ./build -prune -o \( -name '*.cc' -o -name '*.c' -o -name '*.h' \) -print)
 
 SYSROOT ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/hone-sysroot-arm64
 CONFIGURE = $(if $(shell command -v ninja),-G Ninja) \
   $(if $(shell command -v ccache),-DCMAKE_CXX_COMPILER_LAUNCHER=ccache) $(CMAKE_FLAGS)
+FUZZ_FLAGS = -O1 -gline-tables-only -fsanitize=fuzzer-no-link,address,undefined \
+  -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS -Wno-deprecated-declarations \
+  -Wno-deprecated-builtins
 
-.PHONY: build setup demo test worker-arm64 test-arm64 lint format \
+.PHONY: build setup demo test worker-arm64 test-arm64 fuzz lint format \
   bench bench-models bench-conformance bench-farm clean
 
 build: build/CMakeCache.txt
@@ -46,6 +51,13 @@ test-arm64: worker-arm64
 	$(MAKE) build/CMakeCache.txt
 	cmake --build build --parallel $(JOBS)
 	HONE_ARM64_SYSROOT=$(SYSROOT) ctest --test-dir build --output-on-failure -R Arm64Worker
+
+fuzz:
+	scripts/install-packages build fuzz
+	cmake -S . -B build/fuzz -DHONE_FUZZ=ON -DCMAKE_BUILD_TYPE=Fuzz -DCMAKE_CXX_COMPILER=clang++-22 \
+	  -DCMAKE_CXX_FLAGS="$(FUZZ_FLAGS)" $(CONFIGURE)
+	cmake --build build/fuzz --parallel $(JOBS) --target $(FUZZERS:%=fuzz-%)
+	for name in $(FUZZERS); do scripts/fuzz $$name $(FUZZ_SECONDS) || exit; done
 
 lint:
 	scripts/install-packages build test lint

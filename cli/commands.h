@@ -46,6 +46,11 @@ struct Options {
   // run
   std::string inputs;
   std::string fill_mode;
+  std::string mean;
+  std::string scale;
+  std::string deviation;
+  bool bgr = false;
+  int print_top = 0;
   bool print_time = false;
   bool profile = false;
   int repeat = 0;

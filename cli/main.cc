@@ -116,7 +116,10 @@ class CommandLine {
         ->check(From1To(kMaxThreads));
     command->add_option("--cores", options_.cores, "big, little, all, or a list such as 0,2-3");
     command->add_option("--precision", options_.precision, "fp32");
-    command->add_option("--input-shapes", options_.input_shapes, "Such as \"data:[1,3,224,224]\"");
+    command
+        ->add_option("--input-shapes", options_.input_shapes,
+                     "Such as \"data:[1,3,224,224]\" or data:1x3x224x224; may be repeated")
+        ->multi_option_policy(CLI::MultiOptionPolicy::Join);
     return command;
   }
 
@@ -182,11 +185,23 @@ class CommandLine {
     command->add_option("MODULE", options_.model, "A .so or .tar, or an ONNX file to compile first")
         ->required();
     AddOptionalRecords(command);
-    command->add_option("-i,--inputs", options_.inputs, "An .npz or .npy file");
+    command->add_option("-i,--inputs", options_.inputs, "An .npz, .npy, JPEG or PNG file");
+    command->add_option("--mean", options_.mean,
+                        "An image's pixels, 0 to 255, become (pixel - mean) * scale. One number, "
+                        "or one for each channel in the model's order (default: 0)");
+    CLI::Option* scale =
+        command->add_option("--scale", options_.scale, "Such as 1/255 (default: 1)");
+    command->add_option("--std", options_.deviation, "In place of --scale: (pixel - mean) / std")
+        ->excludes(scale);
+    command->add_flag("--bgr", options_.bgr, "The model takes blue, green, red");
     command->add_option("--fill-mode", options_.fill_mode, "For want of --inputs")
         ->check(CLI::IsMember({"zeros", "ones", "random"}));
     command->add_option("-o,--output,--outputs", options_.output,
                         "Write output_0, output_1, ... to this .npz");
+    command
+        ->add_option("--print-top", options_.print_top,
+                     "Print this many largest values of each batch row of the first output")
+        ->check(From1To(INT32_MAX));
     command->add_flag("--print-time", options_.print_time,
                       "Print the mean, median, max, min and std in ms");
     command->add_option("--repeat", options_.repeat, "How many times to measure (default: 10)")

@@ -14,8 +14,8 @@ struct NamedType {
   TensorType type;
 };
 
-// One float32 tensor for each of `wanted`, in order. Arrays match by name, or by position if they
-// were saved without names. An array is judged by its header, before its data is read.
+// One tensor for each of `wanted`, in order, as ReadNpy reads it. Arrays match by name, or by
+// position if they were saved without names.
 StatusOr<std::vector<Tensor>> ReadInputs(const Path& path, const std::vector<NamedType>& wanted);
 
 // Refuses to replace the inputs, or any file that is not an npz.

@@ -4,9 +4,12 @@
 
 #include "base/numbers.h"
 #include "cli/execution.h"
+#include "cli/inputs.h"
 #include "cli/print.h"
 #include "cli/subject.h"
+#include "cli/top.h"
 #include "compiler/onnx/import.h"
+#include "compiler/onnx/lfs_pointer.h"
 #include "compiler/reference/interpreter.h"
 
 namespace hone {
@@ -14,22 +17,9 @@ namespace {
 
 constexpr int kDefaultRepeat = 10;
 
-StatusOr<std::vector<Tensor>> GatherInputs(const Options& options,
-                                           const std::vector<NamedType>& wanted) {
-  if (!options.inputs.empty()) return ReadInputs(options.inputs, wanted);
-  if (options.fill_mode.empty() && !wanted.empty())
-    Notice("no --inputs were given, so they are seeded random numbers");
-  const float low = options.fill_mode == "zeros" ? 0 : (options.fill_mode == "ones" ? 1 : -1);
-  const float high = options.fill_mode == "zeros" ? 0 : 1;
-  std::vector<Tensor> inputs;
-  inputs.reserve(wanted.size());
-  for (const NamedType& input : wanted)
-    inputs.push_back(Tensor::Random(input.type.shape, inputs.size(), low, high));
-  return inputs;
-}
-
 // The model to check against, with the module's input shapes.
 StatusOr<Graph> ImportReference(const std::string& path, const Runnable& runnable) {
+  HONE_RETURN_IF_ERROR(CheckNotLfsPointer(path));
   InputShapes shapes;
   for (const NamedType& port : runnable.inputs) shapes[port.name] = port.type.shape;
   StatusOr<Model> model = ImportOnnx(path, shapes);
@@ -88,7 +78,7 @@ void PrintReport(const proto::RunReport& report) {
     table.Print();
   }
   for (const auto& output : report.outputs()) {
-    fmt::print("{}: {} float32[{:.0f}]", output.key(), Printable(output.name()),
+    fmt::print("{}: {} {}[{:.0f}]", output.key(), Printable(output.name()), output.dtype(),
                fmt::join(output.shape(), ","));
     if (output.has_relative_l2_error()) {
       fmt::print(", relative L2 error {:.2g}, largest error {:.2g}", output.relative_l2_error(),
@@ -96,6 +86,7 @@ void PrintReport(const proto::RunReport& report) {
     }
     fmt::print("\n");
   }
+  PrintTop(report);
   if (report.check_passed()) fmt::print("The outputs match the reference.\n");
   if (!report.has_mean_ms()) return;
   fmt::print("Execution time summary, on {}:\n", Count(report.threads(), "thread"));
@@ -154,9 +145,11 @@ Status Run(const Options& options) {
     proto::RunReport::Output* output = report.add_outputs();
     output->set_key(OutputKey(index));
     output->set_name(Utf8(runnable.output_names[index]));
+    output->set_dtype(Name(outputs[index].type().dtype));
     for (const int64_t extent : outputs[index].shape())
       output->add_shape(static_cast<double>(extent));
   }
+  if (options.print_top > 0) ReportTop(outputs[0], options.print_top, report);
   if (reference) Check(outputs, Interpret(*reference, inputs), report);
   if (!options.output.empty()) HONE_RETURN_IF_ERROR(WriteOutputs(options.output, outputs));
 

@@ -79,11 +79,13 @@ TEST_F(CommandTest, TuningGoesOnAfterCtrlCAndAfterAKill) {
 TEST_F(CommandTest, BadInputExitsWith2AndWritesNothing) {
   Write("m.so", "precious");
   Write("notes.txt", "not a log");
+  Write("lfs.onnx", "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 4\n");
   Ok("head -c 3000 net.onnx > cut.onnx; hone compile tiny.onnx -o t.so; head -c 9000 t.so > "
      "cut.so");
   for (const auto& [line, cause] : std::vector<std::pair<std::string, std::string>>{
            {"compile cut.onnx -o m.so", "truncated"},
            {"compile notes.txt -o m.so", "not an ONNX model"},
+           {"compile lfs.onnx -o m.so", "Git LFS pointer"},
            {"compile absent.onnx -o m.so", "No such file"},
            {"compile net.onnx --input-shapes 'image:[1,3,32,32]' -o m.so", "'image'"},
            {"compile net.onnx --input-shapes 'data:[1,4,32,32]' -o m.so", "[1,4,32,32]"},
@@ -101,6 +103,7 @@ TEST_F(CommandTest, BadInputExitsWith2AndWritesNothing) {
            {"run t.so --inputs notes.txt -o m.so", "npz"},
            {"run t.so -o t.so", "not an npz"},
            {"run t.so --check net.onnx", "--check"},
+           {"run t.so --scale 2 --std 2", "excludes"},
            {"run t.so --repeat 0", "--repeat"},
            {"fly", "'fly' is not a command"}}) {
     EXPECT_THAT(Fails(2, "hone " + line), HasSubstr(cause)) << line;
@@ -174,6 +177,27 @@ int main(void) {
   const Outcome old = Shell("qemu-x86_64 -cpu Nehalem ./main");
   EXPECT_EQ(old.status, 3);
   EXPECT_THAT(old.out, HasSubstr("this CPU lacks avx2"));
+}
+
+TEST_F(CommandTest, APictureGoesInAndTheTopValuesComeOut) {
+  OnnxBuilder b;
+  b.Output(b.Node("Relu", {b.Input("x", {1, 1, 16, 24})}));
+  Write("relu.onnx", b.Serialize());
+  std::filesystem::copy(Path(HONE_SOURCE_DIR) / "tests/data/turned.png", In(""));
+  Ok("hone compile relu.onnx -o r.so");
+  const std::string line = "hone run r.so -i turned.png --mean -50 --scale 1/100 --print-top 2";
+  EXPECT_THAT(Ok(line), AllOf(HasSubstr("float32[1,1,16,24]"), HasSubstr("  0    209      3\n")));
+  const auto report = Json<proto::RunReport>(line);
+  EXPECT_THAT(report.top(0).indices(), testing::ElementsAre(208, 209));
+  EXPECT_THAT(report.top(0).values(), testing::ElementsAre(3, 3));
+}
+
+TEST_F(CommandTest, InputShapesMayBeRepeated) {
+  OnnxBuilder b;
+  b.Output(b.Node("Add", {b.Input("a", {1, 0}), b.Input("b:0", {0, 0})}));
+  Write("add.onnx", b.Serialize());
+  EXPECT_THAT(Ok("hone run add.onnx --input-shapes a=1,3 --input-shapes b:0:2x3"),
+              HasSubstr("float32[2,3]"));
 }
 
 TEST_F(CommandTest, InputsAsNumPySavesThem) {

@@ -57,7 +57,8 @@ constexpr std::array<OpInfo, 30> kOps = {{
 const OpInfo& InfoOf(Op op) { return kOps.at(static_cast<size_t>(op) - 1); }
 
 void CollectInputs(const Formula& formula, bool wanted, std::vector<int>& inputs) {
-  if (wanted && formula.op == Op::kInput && std::ranges::find(inputs, formula.index) == inputs.end()) {
+  if (wanted && formula.op == Op::kInput &&
+      std::ranges::find(inputs, formula.index) == inputs.end()) {
     inputs.push_back(formula.index);
   }
   for (const Formula& argument : formula.arguments) {
@@ -164,7 +165,8 @@ Formula Formula::Substitute(const std::function<Formula(const Formula&)>& replac
 }
 
 Formula Formula::Renumbered(const std::function<int(int)>& renumber) const {
-  return Substitute([&](const Formula& input) { return Input(renumber(input.index), input.dtype); });
+  return Substitute(
+      [&](const Formula& input) { return Input(renumber(input.index), input.dtype); });
 }
 
 bool Formula::operator==(const Formula& other) const {
@@ -182,7 +184,8 @@ Status CheckTypes(const Formula& formula) {
     types.push_back(Name(argument.dtype));
   }
   if (ArgumentsAgree(formula)) return OkStatus();
-  return BadInput("'{}' of {} is not supported", InfoOf(formula.op).name, fmt::join(types, " and "));
+  return BadInput("'{}' of {} is not supported", InfoOf(formula.op).name,
+                  fmt::join(types, " and "));
 }
 
 StatusOr<Shape> ShapeOf(const Formula& formula, const std::function<Shape(int)>& input_shape) {
@@ -198,7 +201,8 @@ StatusOr<Shape> ShapeOf(const Formula& formula, const std::function<Shape(int)>&
   Shape shape = axes.empty() ? Shape{} : input_shape(source->index);
   for (const int axis : axes) {
     if (axis >= std::ssize(shape) || shape.rbegin()[axis] == 0) {
-      return BadInput("there is nothing to look up in a tensor of shape {}", ToString(input_shape(source->index)));
+      return BadInput("there is nothing to look up in a tensor of shape {}",
+                      ToString(input_shape(source->index)));
     }
     shape.rbegin()[axis] = 1;
   }
@@ -233,7 +237,7 @@ Formula Min(const Formula& a, const Formula& b) { return Formula::Apply(Op::kMin
 Formula Sqrt(const Formula& x) { return Formula::Apply(Op::kSqrt, {x}); }
 Formula Sigmoid(const Formula& x) { return Formula::Apply(Op::kSigmoid, {x}); }
 Formula Exp(const Formula& x) { return Formula::Apply(Op::kExp, {x}); }
-Formula Log(const Formula& x) { return Formula::Apply(Op::kLog, {x}); }
+Formula Logarithm(const Formula& x) { return Formula::Apply(Op::kLog, {x}); }
 Formula Tanh(const Formula& x) { return Formula::Apply(Op::kTanh, {x}); }
 Formula Erf(const Formula& x) { return Formula::Apply(Op::kErf, {x}); }
 Formula Softplus(const Formula& x) { return Formula::Apply(Op::kSoftplus, {x}); }
@@ -264,7 +268,9 @@ Formula At(const Formula& source, int axis, const Formula& position) {
 
 Formula Relu(const Formula& x) { return Max(x.Like(0), x); }
 
-Formula Clip(const Formula& x, const Formula& low, const Formula& high) { return Min(high, Max(low, x)); }
+Formula Clip(const Formula& x, const Formula& low, const Formula& high) {
+  return Min(high, Max(low, x));
+}
 
 Formula HardSigmoid(const Formula& x, float alpha, float beta) {
   return Clip(x * alpha + beta, x.Like(0), x.Like(1));

@@ -116,7 +116,7 @@ Formula Min(const Formula& a, const Formula& b);
 Formula Sqrt(const Formula& x);
 Formula Sigmoid(const Formula& x);
 Formula Exp(const Formula& x);
-Formula Log(const Formula& x);
+Formula Logarithm(const Formula& x);
 Formula Tanh(const Formula& x);
 Formula Erf(const Formula& x);
 Formula Softplus(const Formula& x);

@@ -120,8 +120,8 @@ Results ImportPow(NodeImporter& node, GraphBuilder& g) {
   const Formula x = Wide(node.In(0));
   const Formula y = Wide(g.In(exponent));
   const Formula one = x.Like(1);
-  const Formula size =
-      g.In(g.Map(Select(Or(Equal(y, y.Like(0)), Equal(Abs(x), one)), one, Exp(y * Log(Abs(x))))));
+  const Formula size = g.In(
+      g.Map(Select(Or(Equal(y, y.Like(0)), Equal(Abs(x), one)), one, Exp(y * Logarithm(Abs(x))))));
   const Formula odd = Not(Equal(Floor(y * 0.5), y * 0.5));
   const Formula negative = Select(Equal(Floor(y), y), Select(odd, -size, size), x.Like(NAN));
   const Formula power = g.In(g.Map(Select(IsNegative(x), negative, size)));
@@ -136,7 +136,7 @@ Formula Expm1(F x) {
 }
 
 Formula Log1p(F x) {
-  return Select(Less(Abs(x), x.Like(1e-5)), x - x * x * 0.5, Cast(Log(Wide(x) + 1), x.dtype));
+  return Select(Less(Abs(x), x.Like(1e-5)), x - x * x * 0.5, Cast(Logarithm(Wide(x) + 1), x.dtype));
 }
 
 Formula Sinh(F x) {
@@ -147,12 +147,12 @@ Formula Sinh(F x) {
 Formula Asinh(F x) {
   const Formula size = Abs(Wide(x));
   return Select(Less(Abs(x), x.Like(1e-5)), x,
-                SignedAs(x, Cast(Log(size + Sqrt(size * size + 1)), x.dtype)));
+                SignedAs(x, Cast(Logarithm(size + Sqrt(size * size + 1)), x.dtype)));
 }
 
 Formula Acosh(F x) {
   const Formula wide = Wide(x);
-  return Cast(Log(wide + Sqrt(wide - 1) * Sqrt(wide + 1)), x.dtype);
+  return Cast(Logarithm(wide + Sqrt(wide - 1) * Sqrt(wide + 1)), x.dtype);
 }
 
 Results ImportIsInf(NodeImporter& node, GraphBuilder& g) {
@@ -213,7 +213,7 @@ std::vector<OnnxOperator> ArithmeticOperators() {
       Unary("Sqrt", Sqrt),
       Unary("Exp", Exp),
       Unary("Expm1", Expm1),
-      Unary("Log", Log),
+      Unary("Log", Logarithm),
       Unary("Log1p", Log1p),
       Unary("Erf", Erf),
       Unary("Sin", Sin),

@@ -100,7 +100,7 @@ Results ImportAveragePool(NodeImporter& node, GraphBuilder& g) {
 Formula Power(const Formula& size, double exponent) {
   if (exponent == 1) return size;
   if (exponent == 2) return size * size;
-  return exponent == 0.5 ? Sqrt(size) : Exp(Log(size) * exponent);
+  return exponent == 0.5 ? Sqrt(size) : Exp(Logarithm(size) * exponent);
 }
 
 Results ImportLpPool(NodeImporter& node, GraphBuilder& g, bool global) {

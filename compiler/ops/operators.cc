@@ -6,15 +6,24 @@ namespace hone {
 namespace {
 
 constexpr std::array kFamilies = {
-    ActivationOperators,  //
-    ArithmeticOperators,  //
-    ConstantOperators,    //
-    ConvOperators,        //
-    GatherOperators,      //
-    MatMulOperators,      //
-    PoolOperators,        //
-    ShapeOperators,       //
-    SliceOperators,       //
+    ActivationOperators,     //
+    ArithmeticOperators,     //
+    AttentionOperators,      //
+    ConstantOperators,       //
+    ConvOperators,           //
+    CumulativeOperators,     //
+    GatherOperators,         //
+    MatMulOperators,         //
+    NormalizationOperators,  //
+    PoolOperators,           //
+    PositionalOperators,     //
+    RecurrentOperators,      //
+    ReduceOperators,         //
+    ResizeOperators,         //
+    SamplingOperators,       //
+    ShapeOperators,          //
+    SliceOperators,          //
+    SoftmaxOperators,        //
 };
 
 const std::map<std::string, OnnxOperator>& Operators() {
@@ -41,7 +50,8 @@ std::string OperatorTable() {
   std::vector<std::string> rows;
   rows.reserve(by_limits.size());
   for (const auto& [limits, names] : by_limits) {
-    rows.push_back(fmt::format("| {} | {} |\n", fmt::join(names, ", "), limits.empty() ? "None" : limits));
+    rows.push_back(
+        fmt::format("| {} | {} |\n", fmt::join(names, ", "), limits.empty() ? "None" : limits));
   }
   std::sort(rows.begin() + 1, rows.end());
   return fmt::format("| Operators | Limits |\n| --- | --- |\n{}", fmt::join(rows, ""));

@@ -11,13 +11,22 @@ namespace hone {
 // One family to a file.
 std::vector<OnnxOperator> ActivationOperators();
 std::vector<OnnxOperator> ArithmeticOperators();
+std::vector<OnnxOperator> AttentionOperators();
 std::vector<OnnxOperator> ConstantOperators();
 std::vector<OnnxOperator> ConvOperators();
+std::vector<OnnxOperator> CumulativeOperators();
 std::vector<OnnxOperator> GatherOperators();
 std::vector<OnnxOperator> MatMulOperators();
+std::vector<OnnxOperator> NormalizationOperators();
 std::vector<OnnxOperator> PoolOperators();
+std::vector<OnnxOperator> PositionalOperators();
+std::vector<OnnxOperator> RecurrentOperators();
+std::vector<OnnxOperator> ReduceOperators();
+std::vector<OnnxOperator> ResizeOperators();
+std::vector<OnnxOperator> SamplingOperators();
 std::vector<OnnxOperator> ShapeOperators();
 std::vector<OnnxOperator> SliceOperators();
+std::vector<OnnxOperator> SoftmaxOperators();
 
 // Null if hone does not have the operator.
 const OnnxOperator* FindOperator(const std::string& name);

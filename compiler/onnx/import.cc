@@ -116,11 +116,12 @@ class Importer {
 
   StatusOr<Shape> InputShape(const onnx::ValueInfoProto& input, const InputShapes& shapes) {
     const onnx::TypeProto::Tensor& type = input.type().tensor_type();
+    constexpr int64_t kOpen = -1;
     Shape declared;
     std::vector<std::string> words;
     for (const auto& dimension : type.shape().dim()) {
-      const bool open = dimension.dim_value() <= 0;
-      declared.push_back(open ? 0 : dimension.dim_value());
+      const bool open = !dimension.has_dim_value() || dimension.dim_value() < 0;
+      declared.push_back(open ? kOpen : dimension.dim_value());
       words.push_back(open ? (dimension.dim_param().empty() ? "?" : dimension.dim_param())
                            : std::to_string(dimension.dim_value()));
     }
@@ -133,7 +134,7 @@ class Importer {
                         ToString(given->second), spelled);
       }
       if (!std::ranges::equal(declared, given->second, [](int64_t own, int64_t other) {
-            return own == 0 || own == other;
+            return own == kOpen || own == other;
           })) {
         overrides_shape_ = true;
         model_.notices.push_back(fmt::format("input '{}' is declared as {}; using {}", input.name(),
@@ -141,9 +142,9 @@ class Importer {
       }
       return given->second;
     }
-    const bool open_batch = !declared.empty() && declared[0] == 0;
+    const bool open_batch = !declared.empty() && declared[0] == kOpen;
     if (open_batch) declared[0] = 1;
-    if (!type.has_shape() || std::ranges::count(declared, 0) > 0) {
+    if (!type.has_shape() || std::ranges::count(declared, kOpen) > 0) {
       if (open_batch) words[0] = "1";
       return BadInput("its shape is open; add --input-shapes \"{}:[{}]\" with numbers throughout",
                       input.name(), fmt::join(words, ","));

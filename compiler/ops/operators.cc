@@ -12,6 +12,7 @@ constexpr std::array kFamilies = {
     ConstantOperators,       //
     ConvOperators,           //
     CumulativeOperators,     //
+    GatedOperators,          //
     GatherOperators,         //
     MatMulOperators,         //
     NormalizationOperators,  //

@@ -15,6 +15,7 @@ std::vector<OnnxOperator> AttentionOperators();
 std::vector<OnnxOperator> ConstantOperators();
 std::vector<OnnxOperator> ConvOperators();
 std::vector<OnnxOperator> CumulativeOperators();
+std::vector<OnnxOperator> GatedOperators();
 std::vector<OnnxOperator> GatherOperators();
 std::vector<OnnxOperator> MatMulOperators();
 std::vector<OnnxOperator> NormalizationOperators();

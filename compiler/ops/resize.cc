@@ -83,8 +83,10 @@ ValueId Table(GraphBuilder& g, ValueId x, const ResizedAxis& axis, DType dtype,
 }
 
 double Nearest(const Method& method, const ResizedAxis& axis, double source) {
-  if (method.rounding == "round_prefer_floor") return std::ceil(source - 0.5);
-  if (method.rounding == "round_prefer_ceil") return std::floor(source + 0.5);
+  // As in ONNX Runtime, a half that float32 just missed is still a tie.
+  constexpr double kSlack = 1e-6;
+  if (method.rounding == "round_prefer_floor") return std::ceil(source - 0.5 - kSlack);
+  if (method.rounding == "round_prefer_ceil") return std::floor(source + 0.5 + kSlack);
   const bool up = method.rounding.empty() ? axis.scale < 1 : method.rounding == "ceil";
   return up ? std::ceil(source) : std::floor(source);
 }

@@ -46,8 +46,7 @@ TEST_F(ImportTest, ADeclaredZeroIsAnEmptyAxis) {
   b_.Input("none", {1, 3});
   auto& type = *graph().mutable_input(1)->mutable_type()->mutable_tensor_type();
   type.mutable_shape()->mutable_dim(0)->set_dim_value(0);
-  const Model model = Must(Import(b_));
-  EXPECT_EQ(model.graph.shape(model.graph.inputs[1]), (Shape{0, 3}));
+  EXPECT_THAT(Reason(), HasSubstr("input 'none': it is empty"));
 }
 
 TEST_F(ImportTest, AnotherOpenAxisShowsTheFlagToAdd) {

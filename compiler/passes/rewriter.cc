@@ -28,6 +28,34 @@ const Node* Rewriter::Producer(ValueId value) const {
   return found == producers_.end() ? nullptr : &graph_.nodes[found->second];
 }
 
+std::vector<ValueId> Rewriter::JoinSlices(const std::string& name, int axis,
+                                          const std::vector<ValueId>& parts) {
+  struct Span {
+    ValueId source;
+    int64_t begin, end;
+  };
+  std::vector<Span> runs;
+  for (const ValueId part : parts) {
+    const Node* node = Producer(part);
+    const auto* slice = node != nullptr ? std::get_if<Slice>(&node->op) : nullptr;
+    Span run = {part, 0, graph_.shape(part)[axis]};
+    if (slice != nullptr && slice->axis == axis && slice->step == 1)
+      run = {node->inputs[0], slice->start, slice->start + run.end};
+    if (!runs.empty() && runs.back().source == run.source && runs.back().end == run.begin) {
+      runs.back().end = run.end;
+    } else {
+      runs.push_back(run);
+    }
+  }
+  std::vector<ValueId> joined;
+  for (const Span& run : runs) {
+    TensorType type = graph_.values[run.source].type;
+    type.shape[axis] = run.end - run.begin;
+    joined.push_back(Add(name, Slice{axis, run.begin, 1}, {run.source}, type));
+  }
+  return joined;
+}
+
 ValueId Rewriter::Add(const std::string& name, Op op, std::vector<ValueId> inputs,
                       const TensorType& type) {
   const Node* source = inputs.empty() ? nullptr : Producer(inputs[0]);
@@ -41,6 +69,13 @@ ValueId Rewriter::Add(const std::string& name, Op op, std::vector<ValueId> input
   if (std::holds_alternative<Reshape>(op)) {
     if (source != nullptr && std::holds_alternative<Reshape>(source->op)) inputs = source->inputs;
     if (graph_.shape(inputs[0]) == type.shape) return inputs[0];
+  }
+  if (const auto* slice = std::get_if<Slice>(&op);
+      slice != nullptr && graph_.shape(inputs[0]) == type.shape)
+    return inputs[0];
+  if (const auto* concat = std::get_if<Concat>(&op)) {
+    inputs = JoinSlices(name, concat->axis, inputs);
+    if (inputs.size() == 1) return inputs[0];
   }
   std::string key = KeyOf(op);
   if (!key.empty()) {

@@ -24,6 +24,10 @@ class Rewriter {
   const Node* Producer(ValueId value) const;
 
  private:
+  // A Concat's parts, with neighbours that a Split made of one value as one again.
+  std::vector<ValueId> JoinSlices(const std::string& name, int axis,
+                                  const std::vector<ValueId>& parts);
+
   Graph& graph_;
   std::map<ValueId, size_t> producers_;
   std::map<std::string, ValueId> known_;

@@ -1,87 +1,75 @@
 // Folders in the layout of ONNX's conformance suite. A case passes or is refused by name.
-#include <onnx/onnx-ml.pb.h>
-
 #include <regex>
 
-#include "compiler/onnx/tensor_proto.h"
-#include "compiler/reference/interpreter.h"
+#include "bench/conformance/runner.h"
+#include "compiler/ops/operators.h"
 #include "compiler/target/host.h"
 #include "tests/support/support.h"
 
 namespace hone {
 namespace {
 
-namespace fs = std::filesystem;
+constexpr int kShards = 4;
 
-std::vector<Tensor> ReadTensors(const Path& folder, const std::string& prefix) {
-  std::vector<Tensor> tensors;
-  while (true) {
-    const Path path = folder / "test_data_set_0" / fmt::format("{}_{}.pb", prefix, tensors.size());
-    if (!fs::exists(path)) return tensors;
-    onnx::TensorProto proto;
-    EXPECT_TRUE(proto.ParseFromString(Must(ReadFile(path))));
-    tensors.push_back(Must(TakeTensor(proto, path)));
-  }
-}
+// The only cases of the suite that may be refused although hone has all of their operators.
+constexpr const char* kOutOfScope =
+    ".*(int16|uint32|uint64|BFLOAT16|STRING|_opt|_sequence|_seq|training|_zero|zero_size|allowzero|"
+    "out_of_bounds|sequence_model|sequence_map|sequence_insert).*";
 
-// Returns how many cases ran. Those whose names match `required` may not be refused.
-int RunCases(const Path& root, const std::string& required, const std::string& isa) {
-  int ran = 0;
-  for (const fs::directory_entry& entry : fs::directory_iterator(root)) {
-    const std::string name = entry.path().filename();
-    if (!fs::exists(entry.path() / "model.onnx")) continue;
-    SCOPED_TRACE(name);
-    const bool must_run = std::regex_match(name, std::regex(required));
-    const StatusOr<Model> model = ImportOnnx(entry.path() / "model.onnx");
-    if (!model.ok()) {
-      EXPECT_FALSE(must_run) << model.status();
-      EXPECT_THAT(Refusal(model.status()),
-                  testing::ContainsRegex("unsupported operators|node '|input '|output '|tensor '"));
-      continue;
+class SuiteTest : public testing::TestWithParam<int> {};
+
+TEST_P(SuiteTest, EachCasePassesOrIsRefusedByName) {
+  Toolchain toolchain = Must(Toolchain::Create());
+  const Setting setting = SettingFor("native");
+  int passed = 0;
+  for (int count = 0;
+       const char* suite : {"node", "pytorch-converted", "pytorch-operator", "simple"}) {
+    for (const Path& folder : ListCases(Path("/usr/share/libonnx-testdata/data") / suite)) {
+      if (count++ % kShards != GetParam()) continue;
+      const std::string name = folder.filename();
+      const Verdict verdict = RunCase(folder, setting, toolchain);
+      EXPECT_NE(verdict.kind, Verdict::Kind::kWrong) << name << ": " << verdict.detail;
+      if (verdict.kind != Verdict::Kind::kRefused) {
+        ++passed;
+      } else if (std::regex_match(name, std::regex(kOutOfScope))) {
+        EXPECT_THAT(verdict.detail,
+                    testing::ContainsRegex("unsupported operators: |(node|input|output|tensor) '"))
+            << name;
+      } else {
+        EXPECT_THAT(verdict.detail, HasSubstr("unsupported operators: ")) << name;
+      }
     }
-    if (!must_run && isa != "native") continue;
-    const std::vector<Tensor> inputs = ReadTensors(entry.path(), "input");
-    const std::vector<Tensor> expected = ReadTensors(entry.path(), "output");
-    ExpectClose(Interpret(model->graph, inputs), expected);
-    ExpectClose(CompileAndRun(model->graph, inputs, SettingFor(isa)), expected);
-    ++ran;
   }
-  return ran;
+  EXPECT_GE(passed, 180);
 }
 
-class ConformanceTest : public testing::TestWithParam<std::string> {
- protected:
-  void SetUp() override {
-    if (!HostSupports(*SettingFor(GetParam()).target.isa)) GTEST_SKIP();
+INSTANTIATE_TEST_SUITE_P(Shards, SuiteTest, testing::Range(0, kShards));
+
+class SharedTest : public testing::TestWithParam<std::string> {};
+
+TEST_P(SharedTest, EveryFloatCaseAndModelPasses) {
+  const Setting setting = SettingFor(GetParam());
+  if (!std::filesystem::exists(SharedFolder()) || !HostSupports(*setting.target.isa)) GTEST_SKIP();
+  Toolchain toolchain = Must(Toolchain::Create());
+  for (const char* root : {"cases", "models"}) {
+    const std::vector<Path> folders = ListCases(SharedFolder() / root);
+    EXPECT_FALSE(folders.empty());
+    for (const Path& folder : folders) {
+      const Verdict verdict = RunCase(folder, setting, toolchain);
+      const bool quantised = folder.filename().string().starts_with("int8");
+      EXPECT_EQ(verdict.kind, quantised ? Verdict::Kind::kRefused : Verdict::Kind::kPassed)
+          << folder << ": " << verdict.detail;
+    }
   }
-
-  const Path suite_ = "/usr/share/libonnx-testdata/data";
-};
-
-TEST_P(ConformanceTest, NodeCases) {
-  EXPECT_GE(RunCases(suite_ / "node",
-                     "test_(basic_conv_.*|conv_with_.*|(average|max)pool_2d_(?!uint8).*|global("
-                     "average|max)pool.*)",
-                     GetParam()),
-            31);
 }
 
-TEST_P(ConformanceTest, PyTorchCases) {
-  EXPECT_GE(
-      RunCases(suite_ / "pytorch-converted", "test_(Conv2d|AvgPool2d|MaxPool2d).*", GetParam()),
-      15);
-  EXPECT_GE(RunCases(suite_ / "pytorch-operator", "test_operator_(conv|maxpool)", GetParam()), 2);
-}
+INSTANTIATE_TEST_SUITE_P(Targets, SharedTest, testing::Values("native", "x86-64-v3"));
 
-TEST_P(ConformanceTest, SharedCasesAndModels) {
-  if (!fs::exists(SharedFolder())) GTEST_SKIP() << "no shared material";
-  EXPECT_GE(RunCases(SharedFolder() / "cases", "(avgpool|maxpool|weights|conv_(?!transpose)).*",
-                     GetParam()),
-            8);
-  EXPECT_GE(RunCases(SharedFolder() / "models", "mnist", GetParam()), 1);
+TEST(OperatorTableTest, TheManualHasTheCurrentOne) {
+  EXPECT_THAT(Must(ReadFile(Path(HONE_SOURCE_DIR) / "docs/operators.md")),
+              HasSubstr(OperatorTable()))
+      << "`make operator-table` rewrites it";
 }
-
-INSTANTIATE_TEST_SUITE_P(Targets, ConformanceTest, testing::Values("native", "x86-64-v3"));
 
 }  // namespace
 }  // namespace hone

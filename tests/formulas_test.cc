@@ -4,8 +4,7 @@
 
 #include "compiler/ops/graph_builder.h"
 #include "compiler/reference/interpreter.h"
-#include "compiler/target/host.h"
-#include "tests/support/support.h"
+#include "tests/support/any_target.h"
 
 namespace hone {
 namespace {
@@ -17,7 +16,7 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 class FormulasTest : public testing::TestWithParam<std::string> {
  protected:
   void SetUp() override {
-    if (!HostSupports(*SettingFor(GetParam()).target.isa)) GTEST_SKIP();
+    if (!CanRun(GetParam())) GTEST_SKIP();
   }
 
   Formula Input(const Tensor& tensor) {
@@ -42,7 +41,7 @@ class FormulasTest : public testing::TestWithParam<std::string> {
 
   void TearDown() override {
     if (IsSkipped()) return;
-    const std::vector<Tensor> actual = CompileAndRun(graph_, inputs_, SettingFor(GetParam()));
+    const std::vector<Tensor> actual = RunWith(GetParam(), graph_, inputs_);
     const std::vector<Tensor> expected = Interpret(graph_, inputs_);
     for (size_t output = 0; output < actual.size(); ++output) {
       SCOPED_TRACE(graph_.outputs[output].name + " as " + ToString(expected[output].type()));
@@ -122,7 +121,7 @@ TEST_P(FormulasTest, LongReductionsAreAccurateAndKeepNans) {
   Expect(g_.Reduced(Reduce::Kind::kMax, Sweep(DType::kFloat32), {0}));
 }
 
-INSTANTIATE_TEST_SUITE_P(Targets, FormulasTest, testing::Values("native", "x86-64-v3", "x86-64"));
+INSTANTIATE_TEST_SUITE_P(Targets, FormulasTest, TestedInstructionSets());
 
 }  // namespace
 }  // namespace hone

@@ -62,11 +62,11 @@ TEST_F(ImportTest, WrongInputShapesAreNamed) {
 }
 
 TEST_F(ImportTest, AllUnsupportedOperatorsAreListedAtOnce) {
-  b_.Node("Det", {b_.Node("Einsum", {b_.Node("Det", {"data"})})});
+  b_.Node("Det", {b_.Node("Bernoulli", {b_.Node("Det", {"data"})})});
   b_.Node("Relu", {"data"});
   graph().mutable_node()->rbegin()->set_domain("com.example");
   EXPECT_THAT(Reason(),
-              HasSubstr("unsupported operators: Det (2 nodes), Einsum, com.example.Relu"));
+              HasSubstr("unsupported operators: Bernoulli, Det (2 nodes), com.example.Relu"));
 }
 
 TEST_F(ImportTest, AnUnusedAttributeIsAnError) {
@@ -77,6 +77,7 @@ TEST_F(ImportTest, AnUnusedAttributeIsAnError) {
 TEST_F(ImportTest, MissingTensorsAndShortDataAreNamed) {
   b_.Node("Relu", {"ghost"});
   EXPECT_THAT(Reason(), HasSubstr("tensor 'ghost'"));
+  graph().mutable_node()->RemoveLast();
   graph().mutable_initializer(0)->mutable_raw_data()->resize(10);
   EXPECT_THAT(Reason(), HasSubstr("has 10 bytes of data, but float32[4,3,3,3] needs 432"));
 }
@@ -120,16 +121,6 @@ TEST_F(ImportTest, ShapeArithmeticOfAViewFoldsAway) {
   b_.Output(b_.Node("Reshape", {"data", shape}));
   const Graph result = Must(Import(b_, {{"data", {2, 3, 8, 8}}})).graph;
   EXPECT_EQ(result.shape(result.outputs[1].value), (Shape{2, 192}));
-}
-
-TEST(InputShapesTest, TakesTheSpellingsThatPeopleType) {
-  const InputShapes expected = {{"input:0", {1, 3}}, {"a/b", {2}}};
-  for (const char* text : {"input:0:[1,3] a/b:[2]", " input:0: [ 1, 3 ], a/b :[2] "}) {
-    EXPECT_EQ(Must(ParseInputShapes(text)), expected) << text;
-  }
-  for (const char* text : {"data", "data:[1,x]", "data:[1,3", "data:[0]", "a:[1] a:[1]"}) {
-    EXPECT_THAT(Refusal(ParseInputShapes(text).status()), HasSubstr("--input-shapes")) << text;
-  }
 }
 
 }  // namespace

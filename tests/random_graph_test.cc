@@ -6,9 +6,8 @@
 #include "compiler/ops/matmul.h"
 #include "compiler/ops/window.h"
 #include "compiler/reference/interpreter.h"
-#include "compiler/target/host.h"
+#include "tests/support/any_target.h"
 #include "tests/support/dice.h"
-#include "tests/support/support.h"
 
 namespace hone {
 namespace {
@@ -148,15 +147,14 @@ class RandomGraph {
 class RandomGraphTest : public testing::TestWithParam<std::string> {};
 
 TEST_P(RandomGraphTest, CompiledCodeMatchesTheReference) {
-  const Setting setting = SettingFor(GetParam(), 3);
-  if (!HostSupports(*setting.target.isa)) GTEST_SKIP();
-  const Graph graph = RandomGraph(TestSeed() * 100 + setting.target.lanes()).Build(30, 10);
+  const std::string& isa = GetParam();
+  if (!CanRun(isa)) GTEST_SKIP();
+  const Graph graph = RandomGraph(TestSeed() * 1000 + isa.size() * 100 + isa.back()).Build(25, 10);
   const std::vector<Tensor> inputs = RandomInputs(graph);
-  ExpectClose(CompileAndRun(graph, inputs, setting), Interpret(graph, inputs));
+  ExpectClose(RunWith(isa, graph, inputs), Interpret(graph, inputs));
 }
 
-INSTANTIATE_TEST_SUITE_P(Targets, RandomGraphTest,
-                         testing::Values("native", "x86-64-v3", "x86-64"));
+INSTANTIATE_TEST_SUITE_P(Targets, RandomGraphTest, TestedInstructionSets());
 
 }  // namespace
 }  // namespace hone

@@ -6,8 +6,8 @@
 #include "compiler/program/spec.h"
 #include "compiler/target/host.h"
 #include "compiler/templates/toom_cook.h"
+#include "tests/support/any_target.h"
 #include "tests/support/dice.h"
-#include "tests/support/support.h"
 #include "worker/checker.h"
 #include "worker/rig.h"
 
@@ -168,17 +168,11 @@ class TemplateTest : public testing::TestWithParam<Case> {};
 
 TEST_P(TemplateTest, MatchesTheReference) {
   const auto [isa, family] = GetParam();
-  const InstructionSet& set = *FindInstructionSet(isa);
-  const bool emulated = !isa.starts_with("x86");
-  if (!emulated && !HostSupports(set)) GTEST_SKIP() << "this CPU lacks " << isa;
-  const std::string launcher =
-      fmt::format("qemu-{} -L /usr/{} -cpu {}", set.abi->architecture, set.abi->name,
-                  isa == "armv7" ? "cortex-a9" : "cortex-a53");
-  Equipment equipment =
-      Must(Equipment::Create({.target = isa, .launcher = emulated ? launcher : ""}));
+  if (!CanRun(isa)) GTEST_SKIP() << "this CPU lacks " << isa;
+  Equipment equipment = EquipmentFor(isa);
   Setting setting = {equipment.device.target};
   WorkloadMaker maker(TestSeed() * 100 + family.size() + isa.back(), setting.target.lanes());
-  for (int round = 0; round < (isa == "x86-64" ? 4 : (emulated ? 8 : 14)); ++round) {
+  for (int round = 0; round < (isa == "x86-64" ? 4 : (IsEmulated(isa) ? 8 : 14)); ++round) {
     const Workload workload = maker.Make(family);
     ASSERT_OK(CheckWorkload(workload));
     setting.threads = static_cast<int>(maker.dice().Between(1, 3));
@@ -205,8 +199,7 @@ TEST_P(TemplateTest, MatchesTheReference) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Random, TemplateTest,
-                         testing::Combine(testing::Values("x86-64-v4", "x86-64-v3", "x86-64",
-                                                          "aarch64", "armv7"),
+                         testing::Combine(TestedInstructionSets(),
                                           testing::Values("direct", "pointwise", "winograd",
                                                           "depthwise", "pool", "elementwise")));
 

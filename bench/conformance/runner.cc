@@ -126,10 +126,15 @@ Verdict RunCase(const Path& folder, const Setting& setting, Toolchain& toolchain
   const Status refusal = model.status();
   size_t kept = 0;
   while (fs::exists(DataFile(folder, "input", kept))) ++kept;
-  for (++kept; !model.ok() && kept-- > 0;) model = ImportFrozen(folder, kept);
+  Status reason = refusal;
+  for (++kept; !model.ok() && kept-- > 0;) {
+    model = ImportFrozen(folder, kept);
+    if (Message(reason).find("must be known when compiling") != std::string::npos)
+      reason = model.status();
+  }
   if (!model.ok()) {
     return {absl::IsInvalidArgument(refusal) ? Verdict::Kind::kRefused : Verdict::Kind::kWrong,
-            Message(refusal)};
+            Message(reason)};
   }
   const Status status = Check(folder, std::move(model->graph), setting, toolchain);
   if (!status.ok()) return {Verdict::Kind::kWrong, Message(status)};

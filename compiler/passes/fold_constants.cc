@@ -13,10 +13,7 @@ void FoldConstants(Graph& graph) {
   for (const Value& value : graph.values)
     budget += value.constant ? kWorkPerByte * value.type.bytes() : 0;
 
-  const Uses uses(graph);
-  std::vector<size_t> unfolded_readers;
-  unfolded_readers.reserve(uses.readers.size());
-  for (const std::vector<int>& readers : uses.readers) unfolded_readers.push_back(readers.size());
+  std::vector<size_t> unfolded_readers = ReaderCounts(Uses(graph));
   std::vector<Node> kept;
   for (Node& node : graph.nodes) {
     const int64_t work = std::holds_alternative<Reshape>(node.op) ? 0 : FoldingWork(graph, node);

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <set>
 
 #include "compiler/passes/passes.h"
 
@@ -36,23 +37,22 @@ std::optional<Node> Merge(const Node& producer, const Node& reader) {
 }
 
 // The merged node takes the reader's place, where all of its inputs are ready.
-bool AbsorbOneProducer(Graph& graph, Uses& uses, int position) {
+bool AbsorbOneProducer(Graph& graph, const Uses& uses, std::vector<size_t>& readers, int position) {
   Node& node = graph.nodes[position];
   std::vector<ValueId> inputs = node.inputs;
   // Of two convs that meet in an add, the later one takes it, so nothing moves far.
   std::ranges::sort(inputs, std::greater(), [&](ValueId value) { return uses.producer[value]; });
   for (const ValueId input : inputs) {
     const int source = uses.producer[input];
-    if (source == Uses::kOutside || uses.readers[input].size() != 1 ||
+    if (source == Uses::kOutside || readers[input] != 1 ||
         graph.shape(input) != graph.shape(node.outputs[0])) {
       continue;
     }
     std::optional<Node> merged = Merge(graph.nodes[source], node);
     if (!merged) continue;
-    for (const ValueId inherited : graph.nodes[source].inputs) {
-      std::vector<int>& readers = uses.readers[inherited];
-      std::erase_if(readers, [&](int reader) { return reader == source || reader == position; });
-      readers.push_back(position);
+    const std::vector<ValueId>& passed = graph.nodes[source].inputs;
+    for (const ValueId inherited : std::set(passed.begin(), passed.end())) {
+      if (std::ranges::count(node.inputs, inherited) > 0) --readers[inherited];
     }
     node = *std::move(merged);
     return true;
@@ -63,11 +63,12 @@ bool AbsorbOneProducer(Graph& graph, Uses& uses, int position) {
 }  // namespace
 
 void FuseEpilogues(Graph& graph) {
-  Uses uses(graph);
+  const Uses uses(graph);
+  std::vector<size_t> readers = ReaderCounts(uses);
   for (int position = 0; position < std::ssize(graph.nodes); ++position) {
     const Stage* stage = graph.nodes[position].stage();
     if (stage == nullptr || !stage->elementwise()) continue;
-    while (AbsorbOneProducer(graph, uses, position)) {
+    while (AbsorbOneProducer(graph, uses, readers, position)) {
     }
   }
 }

@@ -53,6 +53,12 @@ bool MayHold(const Stage& stage, const Formula& formula) {
          (stage.windowed() ? formula.IsSmooth() : !formula.Uses(Formula::Op::kAt));
 }
 
+std::vector<size_t> ReaderCounts(const Uses& uses) {
+  std::vector<size_t> counts(uses.readers.size());
+  std::ranges::transform(uses.readers, counts.begin(), std::ranges::size);
+  return counts;
+}
+
 void DropUnusedInputs(Node& node) {
   const Node old = node;
   node.inputs.clear();

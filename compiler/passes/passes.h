@@ -51,6 +51,9 @@ bool TakesFormulas(const Stage& stage);
 // Whether the stage's templates could compute `formula` as one of those.
 bool MayHold(const Stage& stage, const Formula& formula);
 
+// For each value, how many nodes read it.
+std::vector<size_t> ReaderCounts(const Uses& uses);
+
 // Removes the inputs that a Compute node no longer reads.
 void DropUnusedInputs(Node& node);
 

@@ -1,0 +1,44 @@
+#include "tests/support/any_target.h"
+
+#include "worker/rig.h"
+
+namespace hone {
+
+bool IsEmulated(const std::string& isa) { return !isa.starts_with("x86"); }
+
+bool CanRun(const std::string& isa) {
+  return IsEmulated(isa) || HostSupports(*FindInstructionSet(isa));
+}
+
+Equipment EquipmentFor(const std::string& isa) {
+  const Abi& abi = *FindInstructionSet(isa)->abi;
+  const std::string launcher = fmt::format("qemu-{} -L /usr/{} -cpu {}", abi.architecture, abi.name,
+                                           isa == "armv7" ? "cortex-a9" : "cortex-a53");
+  return Must(Equipment::Create({.target = isa, .launcher = IsEmulated(isa) ? launcher : ""}));
+}
+
+std::vector<Tensor> RunWith(const std::string& isa, const Graph& graph,
+                            const std::vector<Tensor>& inputs) {
+  const Program program = ProgramOf(graph);
+  std::vector<std::string> contents;
+  contents.reserve(program.buffers.size());
+  for (const Buffer& buffer : program.buffers)
+    contents.push_back(buffer.data ? buffer.data->bytes() : "");
+  for (size_t index = 0; index < inputs.size(); ++index)
+    contents[program.inputs[index].buffer] = inputs[index].bytes();
+
+  Equipment equipment = EquipmentFor(isa);
+  equipment.patience_seconds = 60;
+  const Setting setting = {equipment.device.target, 3};
+  Rig rig(equipment, program, setting, contents);
+  EXPECT_EQ(rig.Build({{}}), OkStatus());
+  const std::vector<std::string> outputs = Must(rig.Run(0));
+  if (!rig.ok(0)) throw std::runtime_error(rig.result(0).reason());
+  std::vector<Tensor> tensors;
+  tensors.reserve(outputs.size());
+  for (const std::string& bytes : outputs)
+    tensors.emplace_back(program.outputs[tensors.size()].type, bytes);
+  return tensors;
+}
+
+}  // namespace hone

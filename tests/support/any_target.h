@@ -1,0 +1,21 @@
+// Runs graphs with each instruction set: those of ARM under qemu.
+#pragma once
+
+#include "tests/support/support.h"
+#include "worker/equipment.h"
+
+namespace hone {
+
+inline auto TestedInstructionSets() {
+  return testing::Values("x86-64-v4", "x86-64-v3", "x86-64", "aarch64", "armv7");
+}
+
+bool IsEmulated(const std::string& isa);
+bool CanRun(const std::string& isa);
+Equipment EquipmentFor(const std::string& isa);
+
+// Optimises the graph, and runs it with default schedules, on buffers that end at a guard page.
+std::vector<Tensor> RunWith(const std::string& isa, const Graph& graph,
+                            const std::vector<Tensor>& inputs);
+
+}  // namespace hone

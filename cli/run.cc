@@ -150,7 +150,10 @@ Status Run(const Options& options) {
       output->add_shape(static_cast<double>(extent));
   }
   if (options.print_top > 0) ReportTop(outputs[0], options.print_top, report);
-  if (reference) Check(outputs, Interpret(*reference, inputs), report);
+  if (reference) {
+    HONE_ASSIGN_OR_RETURN(const std::vector<Tensor> expected, Interpret(*reference, inputs));
+    Check(outputs, expected, report);
+  }
   if (!options.output.empty()) HONE_RETURN_IF_ERROR(WriteOutputs(options.output, outputs));
 
   HONE_RETURN_IF_ERROR(Show(options.json, report, [&] { PrintReport(report); }));

@@ -50,10 +50,24 @@ StatusOr<proto::RunResult> Send(Client& client, const proto::RunPart::Header& he
   return result;
 }
 
+// The port's type, with the extent along its bounded axis that `bytes` can hold.
+TensorType RealType(const Port& port, const std::string& bytes) {
+  TensorType type = {port.type.dtype, port.type.shape};
+  if (port.type.bounded_axis && type.bytes() > std::ssize(bytes)) {
+    int64_t& extent = type.shape[*port.type.bounded_axis];
+    extent = std::ssize(bytes) / (type.bytes() / extent);
+  }
+  return type;
+}
+
 StatusOr<Execution> Read(const Options& options, const Program& program,
                          const proto::RunResult& result) {
+  if (const int failed = result.failed_control();
+      result.has_failed_control() && failed >= 0 && failed < std::ssize(program.controls)) {
+    return BadInput("{}", program.controls[failed].message);
+  }
   const auto has_size = [](const std::string& bytes, const Port& port) {
-    return std::ssize(bytes) == port.type.bytes();
+    return std::ssize(bytes) == RealType(port, bytes).bytes();
   };
   const auto has_step = [&](const auto& kernel) {
     return kernel.step() >= 0 && kernel.step() < std::ssize(program.steps);
@@ -65,7 +79,8 @@ StatusOr<Execution> Read(const Options& options, const Program& program,
   }
   Execution execution;
   for (int index = 0; index < result.outputs_size(); ++index)
-    execution.outputs.emplace_back(program.outputs[index].type, result.outputs(index));
+    execution.outputs.emplace_back(RealType(program.outputs[index], result.outputs(index)),
+                                   result.outputs(index));
   for (auto first = result.seconds().begin(); first != result.seconds().end();
        first += options.number) {
     execution.seconds.push_back(std::accumulate(first, first + options.number, 0.0) /

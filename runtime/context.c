@@ -48,19 +48,30 @@ static int check_cpu(const hone_module* module, hone_error* error) {
   return HONE_OK;
 }
 
+/* Along `bounded_axis`, an earlier run may have left any extent up to the bound. */
+static int has_shape(const hone_tensor* tensor, const hone_tensor* wanted, int32_t bounded_axis) {
+  if (tensor->rank != wanted->rank) return 0;
+  for (int32_t axis = 0; axis < wanted->rank; ++axis) {
+    const int64_t least = axis == bounded_axis ? 0 : wanted->shape[axis];
+    if (tensor->shape[axis] < least || tensor->shape[axis] > wanted->shape[axis]) return 0;
+  }
+  return 1;
+}
+
 static int check_tensors(const hone_port* ports, const hone_tensor* tensors, int32_t count,
-                         hone_error* error) {
-  for (int32_t index = 0; index < count; ++index) {
+                         const hone_length* lengths, int32_t length_count, hone_error* error) {
+  for (int32_t index = 0, next = 0; index < count; ++index) {
     const hone_tensor* wanted = &ports[index].tensor;
+    const int32_t bounded_axis =
+        next < length_count && lengths[next].output == index ? lengths[next++].axis : -1;
     const char* fault = NULL;
-    if (!tensors || !tensors[index].data) {
+    if (!tensors || (!tensors[index].data && ports[index].bytes > 0)) {
       fault = "no data";
     } else if (tensors[index].dtype != wanted->dtype) {
       fault = "the wrong element type";
     } else if (tensors[index].device != wanted->device) {
       fault = "the wrong device";
-    } else if (tensors[index].rank != wanted->rank ||
-               memcmp(tensors[index].shape, wanted->shape, wanted->rank * sizeof(int64_t)) != 0) {
+    } else if (!has_shape(&tensors[index], wanted, bounded_axis)) {
       fault = "the wrong shape";
     }
     if (fault) {
@@ -94,7 +105,7 @@ static int start(hone_context* context, char* workspace) {
     context->phases[index] =
         (hone_phase){phase->function, context->arguments + phase->first_argument, phase->parts};
   }
-  context->pool = hone_pool_create(context->phases, program->phase_count, context->threads,
+  context->pool = hone_pool_create(context->phases, context->threads,
                                    workspace + program->arena_bytes, program->scratch_bytes);
   return context->pool != NULL;
 }
@@ -137,13 +148,50 @@ int hone_create(const hone_module* module, const hone_options* options, hone_con
   return HONE_OK;
 }
 
-static char* base_of(const hone_context* context, int32_t space, const hone_tensor* inputs,
-                     const hone_tensor* outputs) {
+static char* address_of(const hone_context* context, const hone_argument* argument,
+                        const hone_tensor* inputs, const hone_tensor* outputs) {
   const hone_module* module = context->module;
-  if (space == HONE_SPACE_ARENA) return context->arena;
-  if (space == HONE_SPACE_WEIGHTS) return (char*)module->program->weights;
-  return space < module->input_count ? inputs[space].data
-                                     : outputs[space - module->input_count].data;
+  const int32_t space = argument->space;
+  if (space == HONE_SPACE_ARENA) return context->arena + argument->offset;
+  if (space == HONE_SPACE_WEIGHTS) return (char*)module->program->weights + argument->offset;
+  const hone_tensor* port =
+      space < module->input_count ? &inputs[space] : &outputs[space - module->input_count];
+  return (char*)port->data + argument->offset;
+}
+
+/* Runs the phases between one control and the next on the pool, and decides here what follows. */
+static int follow_controls(hone_context* context, const hone_tensor* inputs,
+                           const hone_tensor* outputs, double* seconds, hone_error* error) {
+  const hone_program* program = context->module->program;
+  int32_t phase = 0;
+  for (int32_t next = 0; next < program->control_count;) {
+    const hone_control* control = &program->controls[next++];
+    hone_pool_run(context->pool, phase, control->before_phase, seconds);
+    phase = control->before_phase;
+    if (control->kind == HONE_LABEL) continue;
+    if (control->kind != HONE_JUMP && *address_of(context, &control->condition, inputs, outputs))
+      continue;
+    if (control->kind == HONE_FAIL_UNLESS)
+      return fail(error, HONE_BAD_DATA, "%s", control->message);
+    next = control->target;
+    phase = program->controls[next].before_phase;
+  }
+  hone_pool_run(context->pool, phase, program->phase_count, seconds);
+  return HONE_OK;
+}
+
+/* Kernels write an output at its upper bound. This closes the gaps that a lesser extent leaves. */
+static void trim(const hone_port* port, int32_t axis, int64_t extent, hone_tensor* output) {
+  const int64_t bound = port->tensor.shape[axis];
+  output->shape[axis] = extent < 0 ? 0 : (extent < bound ? extent : bound);
+  if (port->bytes == 0) return;
+  int64_t rows = 1;
+  for (int32_t outer = 0; outer < axis; ++outer) rows *= output->shape[outer];
+  const int64_t pitch = port->bytes / rows;
+  const int64_t kept = pitch / bound * output->shape[axis];
+  char* data = output->data;
+  for (int64_t row = 1; row < rows; ++row)
+    memmove(data + row * kept, data + row * pitch, (size_t)kept);
 }
 
 int hone_profile(hone_context* context, const hone_tensor* inputs, hone_tensor* outputs,
@@ -151,19 +199,28 @@ int hone_profile(hone_context* context, const hone_tensor* inputs, hone_tensor* 
   if (!context) return fail(error, HONE_BAD_ARGUMENT, "context is NULL");
   const hone_module* module = context->module;
   const hone_program* program = module->program;
-  int status = check_tensors(module->inputs, inputs, module->input_count, error);
+  int status = check_tensors(module->inputs, inputs, module->input_count, NULL, 0, error);
   if (status == HONE_OK) {
-    status = check_tensors(module->outputs, outputs, module->output_count, error);
+    status = check_tensors(module->outputs, outputs, module->output_count, program->lengths,
+                           program->length_count, error);
   }
   if (status != HONE_OK) return status;
 
   for (int32_t index = 0; index < program->argument_count; ++index) {
-    const hone_argument* argument = &program->arguments[index];
-    char* address = base_of(context, argument->space, inputs, outputs) + argument->offset;
+    char* address = address_of(context, &program->arguments[index], inputs, outputs);
     /* An unchanged entry stays in the other cores' caches. */
     if (context->arguments[index] != address) context->arguments[index] = address;
   }
-  hone_pool_run(context->pool, seconds ? context->phase_seconds : NULL);
+  if (seconds) memset(context->phase_seconds, 0, program->phase_count * sizeof(double));
+  status =
+      follow_controls(context, inputs, outputs, seconds ? context->phase_seconds : NULL, error);
+  if (status != HONE_OK) return status;
+  for (int32_t index = 0; index < program->length_count; ++index) {
+    const hone_length* length = &program->lengths[index];
+    int64_t extent = 0;
+    memcpy(&extent, address_of(context, &length->extent, inputs, outputs), sizeof extent);
+    trim(&module->outputs[length->output], length->axis, extent, &outputs[length->output]);
+  }
   if (seconds) {
     memset(seconds, 0, module->kernel_count * sizeof(double));
     for (int32_t index = 0; index < program->phase_count; ++index) {

@@ -21,11 +21,23 @@ enum hone_status {
   HONE_OK = 0,
   HONE_UNSUPPORTED_CPU = 1,
   HONE_BAD_ARGUMENT = 2,
-  HONE_OUT_OF_MEMORY = 3
+  HONE_OUT_OF_MEMORY = 3,
+  /* The model cannot go on with these inputs, as when an index is out of range. The outputs hold
+   * nothing of use, and the context may run again. */
+  HONE_BAD_DATA = 4
 };
 
 /* Element types have the numbers that ONNX gives them. */
-enum hone_dtype { HONE_FLOAT32 = 1 };
+enum hone_dtype {
+  HONE_FLOAT32 = 1,
+  HONE_UINT8 = 2,
+  HONE_INT8 = 3,
+  HONE_INT32 = 6,
+  HONE_INT64 = 7,
+  HONE_BOOL = 9, /* A byte that is 0 or 1. */
+  HONE_FLOAT16 = 10,
+  HONE_FLOAT64 = 11
+};
 enum hone_device { HONE_DEVICE_CPU = 1 };
 
 typedef struct hone_error {
@@ -41,7 +53,8 @@ typedef struct hone_tensor {
   int64_t shape[HONE_MAX_RANK];
 } hone_tensor;
 
-/* An input or output of the model. To make a tensor for it, copy `tensor` and set `data`. */
+/* An input or output of the model. To make a tensor for it, copy `tensor` and point `data` at
+ * `bytes` of memory. Where an output's extent depends on the data, these are its upper bound. */
 typedef struct hone_port {
   const char* name;
   int64_t bytes;
@@ -88,10 +101,11 @@ struct hone_module {
   int (*create)(const hone_module* module, const hone_options* options, hone_context** context,
                 hone_error* error);
   /* One tensor for each port, in order. Outputs overlap neither inputs nor each other. The call
-   * leaves each output's actual extent in its `shape`. */
+   * leaves each output's actual extents in its `shape`, and its data dense at that shape. The
+   * same tensors may be passed again as they are. */
   int (*run)(hone_context* context, const hone_tensor* inputs, hone_tensor* outputs,
              hone_error* error);
-  /* As `run`, and stores each kernel's time in `seconds[kernel_count]`. */
+  /* As `run`, and stores each kernel's time, over all its runs, in `seconds[kernel_count]`. */
   int (*profile)(hone_context* context, const hone_tensor* inputs, hone_tensor* outputs,
                  double* seconds, hone_error* error);
   void (*destroy)(hone_context* context);

@@ -21,6 +21,15 @@ static const double kYieldAfterSeconds = 30e-6;
 /* Long enough to bridge the gap between calls in a loop. */
 static const double kSleepAfterSeconds = 500e-6;
 
+/* Tickets that stand for no run. */
+enum { kPending = -1, kClosing = -2 };
+
+typedef struct run {
+  int64_t ticket;
+  int32_t begin;
+  int32_t end;
+} run;
+
 /* Parts are numbered on from phase to phase and from run to run. Nothing is ever reset, so a
  * thread that wakes up late finds the old numbers taken and moves on. */
 typedef struct member {
@@ -35,15 +44,15 @@ typedef struct member {
 
 struct hone_pool {
   const hone_phase* phases;
-  int32_t phase_count;
   int32_t threads;
   int32_t started;
   pid_t process;
   int caller_cpu;
-  int64_t parts_per_run;
   _Alignas(kApart) _Atomic int64_t parts_done;
-  _Alignas(kApart) _Atomic int64_t runs; /* Negative once the pool is closing. */
-  atomic_uint alarm;                     /* The futex. */
+  _Alignas(kApart) _Atomic int64_t ticket; /* The number of the run's first part, or as above. */
+  _Atomic int32_t begin;                   /* The run's phases. */
+  _Atomic int32_t end;
+  atomic_uint alarm; /* The futex. */
   atomic_int sleepers;
   member members[];
 };
@@ -83,11 +92,11 @@ static void drain(const member* self, int32_t owner, const hone_phase* phase, in
   if (done > 0) atomic_fetch_add(&pool->parts_done, done);
 }
 
-static void take_part(const member* self, int64_t run, double* seconds) {
+static void take_part(const member* self, run work, double* seconds) {
   hone_pool* pool = self->pool;
-  int64_t first = run * pool->parts_per_run;
+  int64_t first = work.ticket;
   double started = seconds ? hone_seconds() : 0;
-  for (int32_t index = 0; index < pool->phase_count; ++index) {
+  for (int32_t index = work.begin; index < work.end; ++index) {
     const hone_phase* phase = &pool->phases[index];
     waiter state = {0, 0};
     int32_t visited = 0;
@@ -101,18 +110,22 @@ static void take_part(const member* self, int64_t run, double* seconds) {
     first += phase->parts;
     if (seconds) {
       const double now = hone_seconds();
-      seconds[index] = now - started;
+      seconds[index] += now - started;
       started = now;
     }
   }
 }
 
-static int64_t await_run(hone_pool* pool, int64_t last_seen) {
+static run await_run(hone_pool* pool, int64_t last_seen) {
   waiter state = {0, 0};
   for (;;) {
     const unsigned alarm = atomic_load(&pool->alarm);
-    const int64_t runs = atomic_load(&pool->runs);
-    if (runs != last_seen) return runs;
+    const int64_t ticket = atomic_load(&pool->ticket);
+    if (ticket != last_seen && ticket != kPending) {
+      const run work = {ticket, atomic_load(&pool->begin), atomic_load(&pool->end)};
+      /* Otherwise the phases may be those of a later run. */
+      if (atomic_load(&pool->ticket) == ticket) return work;
+    }
     if (wait_a_little(&state) < kSleepAfterSeconds) continue;
     atomic_fetch_add(&pool->sleepers, 1);
     syscall(SYS_futex, &pool->alarm, FUTEX_WAIT_PRIVATE, alarm, NULL, NULL, 0);
@@ -120,8 +133,8 @@ static int64_t await_run(hone_pool* pool, int64_t last_seen) {
   }
 }
 
-static void announce(hone_pool* pool, int64_t runs) {
-  atomic_store(&pool->runs, runs);
+static void announce(hone_pool* pool, int64_t ticket) {
+  atomic_store(&pool->ticket, ticket);
   atomic_fetch_add(&pool->alarm, 1);
   if (atomic_load(&pool->sleepers) > 0) {
     syscall(SYS_futex, &pool->alarm, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
@@ -151,24 +164,24 @@ static void keep_helpers_away(hone_pool* pool) {
 static void* serve(void* argument) {
   const member* self = argument;
   hone_set_float_mode(kHoneFlushingMode);
-  for (int64_t runs = await_run(self->pool, 0); runs > 0; runs = await_run(self->pool, runs)) {
-    take_part(self, runs - 1, NULL);
+  for (run work = await_run(self->pool, kPending); work.ticket != kClosing;
+       work = await_run(self->pool, work.ticket)) {
+    take_part(self, work, NULL);
   }
   return NULL;
 }
 
-hone_pool* hone_pool_create(const hone_phase* phases, int32_t phase_count, int32_t threads,
-                            char* scratch, int64_t scratch_bytes) {
+hone_pool* hone_pool_create(const hone_phase* phases, int32_t threads, char* scratch,
+                            int64_t scratch_bytes) {
   const size_t bytes = sizeof(hone_pool) + (size_t)threads * sizeof(member);
   hone_pool* pool = aligned_alloc(kApart, bytes);
   if (!pool) return NULL;
   memset(pool, 0, bytes);
   pool->phases = phases;
-  pool->phase_count = phase_count;
   pool->threads = threads;
   pool->process = getpid();
   pool->caller_cpu = -1;
-  for (int32_t index = 0; index < phase_count; ++index) pool->parts_per_run += phases[index].parts;
+  atomic_init(&pool->ticket, kPending);
   for (int32_t index = 0; index < threads; ++index) {
     pool->members[index].pool = pool;
     pool->members[index].index = index;
@@ -189,19 +202,25 @@ hone_pool* hone_pool_create(const hone_phase* phases, int32_t phase_count, int32
   return pool;
 }
 
-void hone_pool_run(hone_pool* pool, double* seconds) {
+void hone_pool_run(hone_pool* pool, int32_t begin, int32_t end, double* seconds) {
+  if (begin == end) return;
   const unsigned long mode = hone_float_mode();
   hone_set_float_mode(kHoneFlushingMode);
-  const int64_t run = atomic_load(&pool->runs);
+  const run work = {atomic_load(&pool->parts_done), begin, end};
   keep_helpers_away(pool);
-  announce(pool, run + 1);
-  take_part(&pool->members[0], run, seconds);
+  if (atomic_load(&pool->begin) != begin || atomic_load(&pool->end) != end) {
+    atomic_store(&pool->ticket, kPending);
+    atomic_store(&pool->begin, begin);
+    atomic_store(&pool->end, end);
+  }
+  announce(pool, work.ticket);
+  take_part(&pool->members[0], work, seconds);
   hone_set_float_mode(mode);
 }
 
 void hone_pool_destroy(hone_pool* pool) {
   if (!pool) return;
-  announce(pool, -1);
+  announce(pool, kClosing);
   /* The child of a fork has the pool but not its threads. */
   for (int32_t index = 1; index < pool->started && getpid() == pool->process; ++index) {
     pthread_join(pool->members[index].thread, NULL);

@@ -1,4 +1,4 @@
-/* A team of threads that runs a fixed sequence of phases, again and again.
+/* A team of threads that runs stretches of a fixed sequence of phases, again and again.
  *
  * Each thread starts a phase on its own share of the parts, so that consecutive layers find their
  * data in the same core's cache, and then takes what others have not started. A phase ends when
@@ -25,12 +25,12 @@ typedef struct hone_pool hone_pool;
 
 /* Thread t gets `scratch + t * scratch_bytes`. `phases` and `scratch` must outlive the pool. If
  * the system refuses a thread, the others do its share. Returns NULL when out of memory. */
-hone_pool* hone_pool_create(const hone_phase* phases, int32_t phase_count, int32_t threads,
-                            char* scratch, int64_t scratch_bytes);
+hone_pool* hone_pool_create(const hone_phase* phases, int32_t threads, char* scratch,
+                            int64_t scratch_bytes);
 
-/* Runs every phase once, with the caller as thread 0 and denormals flushed to zero. Stores the
- * time of each phase in `seconds` unless that is NULL. */
-void hone_pool_run(hone_pool* pool, double* seconds);
+/* Runs the phases from `begin` up to `end`, with the caller as thread 0 and denormals flushed to
+ * zero. Adds the time of each phase to its entry of `seconds`, unless that is NULL. */
+void hone_pool_run(hone_pool* pool, int32_t begin, int32_t end, double* seconds);
 
 void hone_pool_destroy(hone_pool* pool);
 

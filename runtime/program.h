@@ -20,6 +20,24 @@ typedef struct hone_program_phase {
   int32_t kernel;
 } hone_program_phase;
 
+/* As Control::Kind in compiler/program/program.h. */
+enum { HONE_LABEL = 1, HONE_JUMP = 2, HONE_JUMP_UNLESS = 3, HONE_FAIL_UNLESS = 4 };
+
+typedef struct hone_control {
+  int32_t kind;
+  int32_t before_phase;
+  int32_t target; /* Another control. */
+  hone_argument condition;
+  const char* message;
+} hone_control;
+
+/* Where to find the int64_t that is the extent of an output's axis. */
+typedef struct hone_length {
+  int32_t output;
+  int32_t axis;
+  hone_argument extent;
+} hone_length;
+
 typedef struct hone_program {
   int32_t phase_count;
   int32_t argument_count;
@@ -29,6 +47,10 @@ typedef struct hone_program {
   int64_t weight_bytes;
   int64_t arena_bytes;
   int64_t scratch_bytes; /* For each thread. */
+  int32_t control_count;
+  int32_t length_count;
+  const hone_control* controls;
+  const hone_length* lengths; /* In the order of the outputs. */
 } hone_program;
 
 int hone_create(const hone_module* module, const hone_options* options, hone_context** result,

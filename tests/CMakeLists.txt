@@ -1,11 +1,12 @@
 find_package(GTest REQUIRED)
+find_library(ONNX_LIBRARY onnx REQUIRED)  # For its parser of text.
 include(GoogleTest)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 list(FILTER sources EXCLUDE REGEX "/tests/fuzz/[^/]*$")
 add_executable(hone-tests ${sources})
 target_link_libraries(hone-tests PRIVATE hone_cli hone_bench hone_runtime onnx_messages PkgConfig::stb
-                      GTest::gmock GTest::gtest_main)
+                      ${ONNX_LIBRARY} GTest::gmock GTest::gtest_main)
 # The code under test is in libraries, so the tests themselves may build quickly and run slowly.
 target_compile_options(hone-tests PRIVATE -O0)
 target_compile_definitions(hone-tests PRIVATE HONE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")

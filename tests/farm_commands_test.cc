@@ -1,5 +1,6 @@
 // The farm as a team uses it.
 #include "tests/support/farm_test.h"
+#include "tests/support/text_model.h"
 
 namespace hone {
 namespace {
@@ -43,6 +44,31 @@ TEST_F(FarmTest, TunesQueriesCompilesAndRunsForADevice) {
   EXPECT_EQ(run.profile(0).name(), "Conv0");
   Ok("hone run online.so -o near.npz && cmp near.npz far.npz");
   EXPECT_THAT(Fails(2, Admin("run online.so --device lab")), HasSubstr("ONNX file"));
+}
+
+TEST_F(FarmTest, TunesAndRunsAModelThatLoopsSelectsAndFails) {
+  Write("loop.onnx",
+        ModelFromText(
+            R"((float[1,8,5,5] x, int64[1] i) => (int64[] found, bool[] above, int64[] picked) {
+    y = Loop(two, yes, x) <body = b (int64 n, bool c, float[] s) => (bool c, float[] next) {
+      next = Conv<pads = [1, 1, 1, 1]>(s, w, bias) }>
+    above = Greater(y, nil)
+    found = NonZero(above)
+    picked = Gather(at0, i) })",
+            {{"w", Tensor::Random({8, 8, 3, 3}, 1)}, {"bias", Tensor::Random({8}, 2)}}));
+  StartServer();
+  StartWorker("worker", "--key lab");
+  EXPECT_TRUE(
+      Json<proto::Progress>(Admin("tune loop.onnx --device lab --trials 4")).has_tuned_ms());
+  const auto run = Json<proto::RunReport>(
+      Admin("run loop.onnx --device lab --fill-mode zeros --check loop.onnx --profile"));
+  EXPECT_TRUE(run.check_passed());
+  EXPECT_THAT(run.outputs(0).shape(1), AllOf(testing::Gt(0), testing::Lt(200)));
+  for (const std::string& line :
+       {Admin("run loop.onnx --device lab"), std::string("hone run loop.onnx")}) {
+    EXPECT_THAT(Fails(2, line + " --fill-mode ones"),
+                HasSubstr("outside an axis of 1, in layer 'picked'"));
+  }
 }
 
 TEST_F(FarmTest, AJobWithNoWorkerSaysSoAndWaits) {

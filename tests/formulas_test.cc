@@ -42,7 +42,7 @@ class FormulasTest : public testing::TestWithParam<std::string> {
   void TearDown() override {
     if (IsSkipped()) return;
     const std::vector<Tensor> actual = RunWith(GetParam(), graph_, inputs_);
-    const std::vector<Tensor> expected = Interpret(graph_, inputs_);
+    const std::vector<Tensor> expected = Must(Interpret(graph_, inputs_));
     for (size_t output = 0; output < actual.size(); ++output) {
       SCOPED_TRACE(graph_.outputs[output].name + " as " + ToString(expected[output].type()));
       if (!IsFloat(expected[output].type().dtype)) {

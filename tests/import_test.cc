@@ -93,8 +93,8 @@ TEST_F(ImportTest, EveryTruncationIsRefused) {
 TEST_F(ImportTest, ExternalDataGivesTheSameResult) {
   const Graph inside = Must(Import(b_)).graph;
   const std::vector<Tensor> inputs = RandomInputs(inside);
-  ExpectClose(Interpret(Must(ImportOnnx(WithExternalData("m.data"))).graph, inputs),
-              Interpret(inside, inputs));
+  ExpectClose(Must(Interpret(Must(ImportOnnx(WithExternalData("m.data"))).graph, inputs)),
+              Must(Interpret(inside, inputs)));
 }
 
 TEST_F(ImportTest, ExternalDataIsFoundInADownloadCache) {

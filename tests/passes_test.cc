@@ -19,7 +19,7 @@ class PassTest : public testing::Test {
       RemoveDeadCode(graph_);
     }
     const std::vector<Tensor> inputs = RandomInputs(before);
-    ExpectClose(Interpret(graph_, inputs), Interpret(before, inputs));
+    ExpectClose(Must(Interpret(graph_, inputs)), Must(Interpret(before, inputs)));
     std::vector<std::string> nodes;
     for (const Node& node : graph_.nodes) {
       const Stage* stage = node.stage();

@@ -151,7 +151,7 @@ TEST_P(RandomGraphTest, CompiledCodeMatchesTheReference) {
   if (!CanRun(isa)) GTEST_SKIP();
   const Graph graph = RandomGraph(TestSeed() * 1000 + isa.size() * 100 + isa.back()).Build(25, 10);
   const std::vector<Tensor> inputs = RandomInputs(graph);
-  ExpectClose(RunWith(isa, graph, inputs), Interpret(graph, inputs));
+  ExpectClose(RunWith(isa, graph, inputs), Must(Interpret(graph, inputs)));
 }
 
 INSTANTIATE_TEST_SUITE_P(Targets, RandomGraphTest, TestedInstructionSets());

@@ -20,17 +20,20 @@ class Tally {
       arguments_[phase] = {this, &counts_[phase]};
       phases_[phase] = {Part, arguments_[phase].data(), kParts[phase]};
     }
-    pool_ = hone_pool_create(phases_.data(), kParts.size(), threads, scratch_.data(), 1);
+    pool_ = hone_pool_create(phases_.data(), threads, scratch_.data(), 1);
   }
   Tally(const Tally&) = delete;
   Tally& operator=(const Tally&) = delete;
   ~Tally() { hone_pool_destroy(pool_); }
 
   // Whether every part ran exactly once in each run, and in order of phases.
-  bool Run(int runs) {
+  // With `in_pieces`, the pool gets the phases in two stretches, which differ from run to run.
+  bool Run(int runs, bool in_pieces = false) {
     for (int run = 0; run < runs; ++run) {
       ++runs_;
-      hone_pool_run(pool_, nullptr);
+      const int cut = in_pieces ? run % static_cast<int>(kParts.size()) : 0;
+      hone_pool_run(pool_, 0, cut, nullptr);
+      hone_pool_run(pool_, cut, kParts.size(), nullptr);
       if (!Complete(kParts.size() - 1)) return false;
     }
     return !broken_;
@@ -71,6 +74,11 @@ cpu_set_t OwnMask() {
 
 TEST(PoolTest, RunsEachPartOnceOnAnyNumberOfThreads) {
   for (const int threads : {1, 2, 3, 16}) EXPECT_TRUE(Tally(threads).Run(2000)) << threads;
+}
+
+TEST(PoolTest, LateHelpersDoNotMixUpStretches) {
+  for (const int threads : {2, 3, 16})
+    EXPECT_TRUE(Tally(threads).Run(5000, /*in_pieces=*/true)) << threads;
 }
 
 TEST(PoolTest, HelpersGoToSleepAndWakeAgain) {

@@ -1,3 +1,5 @@
+#include <absl/strings/numbers.h>
+
 #include <cmath>
 #include <numeric>
 
@@ -15,10 +17,22 @@ constexpr int kMostRounds = 40;
 constexpr Runner::Timing kTurn = {
     .warm_up_seconds = 3e-4, .min_seconds = 4e-3, .min_runs = 1, .max_runs = 50, .profile = true};
 
-// Weights that keep activations near 1 through any depth, and positive scales and biases.
+// On seeded contents a loop might never end, and checks would fail. So every step runs once.
+Program Straightened(Program program) {
+  program.controls.clear();
+  for (Port& port : program.outputs) port.type.bounded_axis.reset();
+  return program;
+}
+
+// Weights that keep activations near 1 through any depth, and positive scales and biases. What is
+// not float32 is zero.
 std::vector<std::string> SeededContents(const Program& program) {
   std::vector<float> limits(program.buffers.size());
+  std::vector<bool> floats(program.buffers.size());
   for (const Step& step : program.steps) {
+    for (size_t index = 0; index < step.inputs.size(); ++index) {
+      floats[step.inputs[index].buffer] = step.workload.inputs[index].dtype == DType::kFloat32;
+    }
     if (const Conv* conv = step.workload.conv()) {
       const int64_t fan_in = ElementCount(conv->weight_shape()) / conv->filters;
       limits[step.inputs[step.workload.stage().weights].buffer] =
@@ -29,13 +43,34 @@ std::vector<std::string> SeededContents(const Program& program) {
   for (size_t index = 0; index < contents.size(); ++index) {
     const Buffer& buffer = program.buffers[index];
     if (!buffer.given()) continue;
-    const Shape shape = {buffer.bytes / SizeOf(DType::kFloat32)};
+    const Shape shape = {floats[index] ? buffer.bytes / SizeOf(DType::kFloat32) : 0};
     const float limit = limits[index];
     contents[index] = (limit > 0 ? Tensor::Random(shape, index, -limit, limit)
                                  : Tensor::Random(shape, index, 0.25F, 1))
                           .bytes();
+    contents[index].resize(buffer.bytes);
   }
   return contents;
+}
+
+// How far the contents of a buffer can differ between right schedules.
+enum class Influence : uint8_t { kNone, kRounding, kAny };
+
+// Comparisons, casts and sorting turn a rounding error into a jump.
+std::vector<Influence> InfluenceOfSchedules(const Program& program) {
+  std::vector<Influence> influences(program.buffers.size());
+  for (const Step& step : program.steps) {
+    Influence influence = step.workload.conv() != nullptr ? Influence::kRounding : Influence::kNone;
+    for (const Location& input : step.inputs)
+      influence = std::max(influence, influences[input.buffer]);
+    const Stage& stage = step.workload.stage();
+    if (influence == Influence::kRounding &&
+        (step.workload.routine() != nullptr || !stage.prologue.IsSmooth() ||
+         !stage.epilogue.IsSmooth()))
+      influence = Influence::kAny;
+    influences[step.output.buffer] = std::max(influences[step.output.buffer], influence);
+  }
+  return influences;
 }
 
 StatusOr<Schedules> ReadVariant(const Program& program,
@@ -52,10 +87,12 @@ StatusOr<Schedules> ReadVariant(const Program& program,
 }
 
 Status CheckAgainstFirst(Rig& rig, const Program& program, size_t count) {
+  const std::vector<Influence> influences = InfluenceOfSchedules(program);
   HONE_ASSIGN_OR_RETURN(const std::vector<std::string> expected, rig.Run(0));
   for (size_t variant = 1; variant < count && rig.ok(0); ++variant) {
     HONE_ASSIGN_OR_RETURN(const std::vector<std::string> actual, rig.Run(variant));
     for (size_t output = 0; output < actual.size() && rig.ok(variant); ++output) {
+      if (influences[program.outputs[output].buffer] != Influence::kRounding) continue;
       const TensorType& type = program.outputs[output].type;
       const Difference difference = Compare({type, actual[output]}, {type, expected[output]});
       if (difference.acceptable()) continue;
@@ -89,7 +126,8 @@ Status TakeTurn(Rig& rig, size_t variant, std::vector<std::vector<double>>& step
 
 Status MeasureModels(Equipment& equipment, const Setting& setting, const proto::Lease::Models& work,
                      double stop_at, proto::LeaseResult& result) {
-  HONE_ASSIGN_OR_RETURN(const Program program, FromProto(work.program()));
+  HONE_ASSIGN_OR_RETURN(Program given, FromProto(work.program()));
+  const Program program = Straightened(std::move(given));
   std::vector<Schedules> variants;
   for (const auto& variant : work.variants()) {
     HONE_ASSIGN_OR_RETURN(variants.emplace_back(), ReadVariant(program, variant));
@@ -119,7 +157,10 @@ Status MeasureModels(Equipment& equipment, const Setting& setting, const proto::
 
 Status RunModel(Equipment& equipment, const Setting& setting, const proto::Lease::Run& work,
                 const DataSource& fetch, proto::RunResult& result) {
-  HONE_ASSIGN_OR_RETURN(const Program program, FromProto(work.program()));
+  HONE_ASSIGN_OR_RETURN(Program program, FromProto(work.program()));
+  // The words of a failure stayed with the client, who needs only to know which it was.
+  for (size_t index = 0; index < program.controls.size(); ++index)
+    program.controls[index].message = std::to_string(index);
   HONE_ASSIGN_OR_RETURN(const Schedules schedules, ReadVariant(program, work.variant()));
   std::vector<std::string> contents;
   contents.reserve(program.buffers.size());
@@ -128,8 +169,14 @@ Status RunModel(Equipment& equipment, const Setting& setting, const proto::Lease
   HONE_RETURN_IF_ERROR(fetch(contents));
   Rig rig(equipment, program, setting, contents);
   HONE_RETURN_IF_ERROR(rig.Build({schedules}));
-  HONE_ASSIGN_OR_RETURN(const std::vector<std::string> outputs, rig.Run(0));
-  result.mutable_outputs()->Assign(outputs.begin(), outputs.end());
+  const StatusOr<std::vector<std::string>> outputs = rig.Run(0);
+  if (int control = 0; absl::IsOutOfRange(outputs.status()) &&
+                       absl::SimpleAtoi(outputs.status().message(), &control)) {
+    result.set_failed_control(control);
+    return OkStatus();
+  }
+  HONE_RETURN_IF_ERROR(outputs.status());
+  result.mutable_outputs()->Assign(outputs->begin(), outputs->end());
 
   const auto time = [&](int runs, bool profile) -> StatusOr<std::vector<double>> {
     if (runs <= 0) return std::vector<double>();

@@ -1,6 +1,8 @@
 #include "worker/rig.h"
 
+#include <algorithm>
 #include <bit>
+#include <span>
 
 #include "base/numbers.h"
 #include "base/text.h"
@@ -13,6 +15,8 @@ enum RunnerBuffer : uint8_t { kCycleBuffer, kBlobBuffer, kFirstProgramBuffer };
 // Canaries before each output. After it comes a guard page.
 constexpr int64_t kLeadBytes = 256;
 constexpr double kBuildSeconds = 120;
+// How long a loop goes on is up to the data. A run gets the time for this many turns of each.
+constexpr double kPatientTurns = 1000;
 
 std::string ModelName(size_t variant) { return fmt::format("variant{}", variant); }
 std::string PackerName(size_t variant) { return fmt::format("packer{}", variant); }
@@ -120,9 +124,15 @@ Status Rig::Charge(size_t variant, const Status& status) {
 
 double Rig::Timeout(int runs) const {
   double work = static_cast<double>(blob_bytes_) * 10;
-  for (const Step& step : program_.steps) {
-    work += step.workload.flops() + static_cast<double>(step.workload.output.extent_bytes());
-  }
+  const auto add = [&](std::span<const Step> steps, double turns) {
+    for (const Step& step : steps) {
+      work += turns *
+              (step.workload.flops() + static_cast<double>(step.workload.output.extent_bytes()));
+    }
+  };
+  add(program_.steps, 1);
+  for (const auto [begin, end] : program_.Loops())
+    add(std::span(program_.steps).subspan(begin, end - begin), kPatientTurns);
   return equipment_.patience_seconds + runs * work * 1e-9 * equipment_.patience_per_gflop;
 }
 
@@ -155,15 +165,19 @@ Status Rig::Execute(size_t variant, std::vector<std::string>& outputs) {
   }
   HONE_RETURN_IF_ERROR(
       runner_.RunOnce(ModelName(variant), setting_.threads, Bindings(blob), Timeout(1)));
+  HONE_ASSIGN_OR_RETURN(std::vector<int64_t> sizes, runner_.OutputSizes());
+  sizes.resize(program_.outputs.size());
   for (const Port& port : program_.outputs) {
     const int buffer = kFirstProgramBuffer + port.buffer;
+    const int64_t size =
+        std::clamp<int64_t>(sizes[outputs.size()], 0, ElementCount(port.type.shape));
     HONE_ASSIGN_OR_RETURN(const std::string lead, runner_.Read(buffer, 0, kLeadBytes));
     const std::vector<uint32_t> canaries(kLeadBytes / sizeof kCanary, kCanary);
     if (std::memcmp(lead.data(), canaries.data(), kLeadBytes) != 0) {
       Fail(variant, proto::WRONG_ANSWER, "it wrote before the start of its output");
     }
     HONE_ASSIGN_OR_RETURN(outputs.emplace_back(),
-                          runner_.Read(buffer, kLeadBytes, port.type.bytes()));
+                          runner_.Read(buffer, kLeadBytes, size * SizeOf(port.type.dtype)));
   }
   return OkStatus();
 }

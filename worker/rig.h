@@ -30,7 +30,8 @@ class Rig {
   void Fail(size_t variant, proto::Outcome outcome, const std::string& reason);
   const Executable& executable(size_t variant) const { return variants_[variant].linked.model; }
 
-  // Packs the weights, runs once, and returns each output.
+  // Packs the weights, runs once, and returns each output at its real extents. OutOfRange has
+  // the message of a control that failed the run.
   StatusOr<std::vector<std::string>> Run(size_t variant);
 
   // Weights come from a cycle of `cycle_bytes`, so that they are as cold as in the model. Their

@@ -20,6 +20,14 @@ std::string_view BytesOf(const T& value) {
   return {reinterpret_cast<const char*>(&value), sizeof value};
 }
 
+template <typename T>
+StatusOr<std::vector<T>> ArrayIn(const StatusOr<std::string>& reply) {
+  HONE_RETURN_IF_ERROR(reply.status());
+  std::vector<T> values(reply->size() / sizeof(T));
+  reply->copy(reinterpret_cast<char*>(values.data()), values.size() * sizeof(T));
+  return values;
+}
+
 }  // namespace
 
 StatusOr<Runner> Runner::Build(Toolchain& toolchain, Command launcher, std::string cores,
@@ -106,6 +114,7 @@ StatusOr<std::string> Runner::ReadReply(const Deadline& deadline) {
   }
   std::string payload(reply.payload_bytes, '\0');
   HONE_RETURN_IF_ERROR(process_->Read(payload, deadline));
+  if (reply.failed == HONE_FAILED_ON_DATA) return absl::OutOfRangeError(payload);
   if (reply.failed != 0) return Failure("the runner: {}", payload);
   return payload;
 }
@@ -157,10 +166,11 @@ StatusOr<std::vector<double>> Runner::Run(const std::string& module, hone_run_re
   request.alarm_seconds = static_cast<int64_t>(std::min(2 * timeout + 10, 1e6));
   std::string payload(BytesOf(request));
   for (const hone_binding& binding : bindings) payload += BytesOf(binding);
-  HONE_ASSIGN_OR_RETURN(const std::string reply, Call({HONE_RUN, 0, 0, 0, 0}, payload, timeout));
-  std::vector<double> times(reply.size() / sizeof(double));
-  reply.copy(reinterpret_cast<char*>(times.data()), times.size() * sizeof(double));
-  return times;
+  return ArrayIn<double>(Call({HONE_RUN, 0, 0, 0, 0}, payload, timeout));
+}
+
+StatusOr<std::vector<int64_t>> Runner::OutputSizes() {
+  return ArrayIn<int64_t>(Call({HONE_SIZES, 0, 0, 0, 0}, {}));
 }
 
 Status Runner::RunOnce(const std::string& module, int threads,

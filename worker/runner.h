@@ -14,7 +14,8 @@
 namespace hone {
 
 // Aborted means that the child died, and DeadlineExceeded that it hung. After either, its buffers
-// and library are gone, and Start must be called again.
+// and library are gone, and Start must be called again. So it is after OutOfRange, whose message is
+// that of a module that cannot go on with its data.
 class Runner {
  public:
   struct Timing {
@@ -49,6 +50,8 @@ class Runner {
   // One run, on a poisoned workspace and with guard pages.
   Status RunOnce(const std::string& module, int threads, const std::vector<hone_binding>& bindings,
                  double timeout);
+  // How many elements each output of the last run has.
+  StatusOr<std::vector<int64_t>> OutputSizes();
   // A time for each run, or for each kernel of each run.
   StatusOr<std::vector<double>> Time(const std::string& module, int threads,
                                      const std::vector<hone_binding>& bindings,

@@ -88,8 +88,7 @@ Status CheckOutputs(const std::vector<Tensor>& actual, const std::vector<Tensor>
 Status Check(const Path& folder, Graph graph, const Setting& setting, Toolchain& toolchain) {
   HONE_ASSIGN_OR_RETURN(const auto inputs, ReadTensors(folder, "input", graph.inputs.size()));
   HONE_ASSIGN_OR_RETURN(const auto expected, ReadTensors(folder, "output", graph.outputs.size()));
-  HONE_ASSIGN_OR_RETURN(const auto interpreted,
-                        StatusOr<std::vector<Tensor>>(Interpret(graph, inputs)));
+  HONE_ASSIGN_OR_RETURN(const auto interpreted, Interpret(graph, inputs));
   HONE_RETURN_IF_ERROR(Annotate(CheckOutputs(interpreted, expected), "reference"));
 
   Optimize(graph);

@@ -18,9 +18,14 @@ std::string ToString(const Op& op) {
                    }
                    return text;
                  },
-                 [](const Slice& s) { return fmt::format("slice axis={} start={} step={}", s.axis, s.start, s.step); },
- [](const Assert&) { return std::string("assert"); },
- [](const Reshape&) { return std::string("reshape"); },
+                 [](const Slice& s) {
+                   return fmt::format("slice axis={} start={} step={}", s.axis, s.start, s.step);
+                 },
+                 [](const Assert&) { return std::string("assert"); },
+                 [](const Routine& routine) { return hone::ToString(routine); },
+                 [](const If&) { return std::string("if"); },
+                 [](const Loop& loop) { return fmt::format("loop carrying {}", loop.carried); },
+                 [](const Reshape&) { return std::string("reshape"); },
                  [](const Transpose& t) { return "transpose " + hone::ToString(t.permutation); },
                  [](const Concat& concat) { return fmt::format("concat axis={}", concat.axis); }},
       op);
@@ -77,7 +82,10 @@ Uses::Uses(const Graph& graph)
     for (const ValueId value : graph.nodes[index].inputs) read(value, index);
     for (const ValueId value : graph.nodes[index].outputs) producer[value] = index;
   }
-  for (const Output& output : graph.outputs) read(output.value, kOutside);
+  for (const Output& output : graph.outputs) {
+    read(output.value, kOutside);
+    if (output.length) read(output.length->count, kOutside);
+  }
 }
 
 std::string ToString(const Graph& graph) {
@@ -92,7 +100,11 @@ std::string ToString(const Graph& graph) {
     for (const auto& region : node.regions) text += "{\n" + ToString(*region) + "}\n";
   }
   for (const Output& output : graph.outputs) {
-    text += fmt::format("output {}  # {}\n", Describe(graph, {output.value}),
+    const std::string length =
+        output.length ? fmt::format(" up to {} along axis {}",
+                                    Describe(graph, {output.length->count}), output.length->axis)
+                      : "";
+    text += fmt::format("output {}{}  # {}\n", Describe(graph, {output.value}), length,
                         absl::Utf8SafeCEscape(output.name));
   }
   return text;

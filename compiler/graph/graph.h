@@ -46,9 +46,25 @@ struct Slice {
 // Fails the run unless its input, one bool, is true. It has no outputs.
 struct Assert {
   std::string message;
+
+  // What the run then reports. The name comes last, where a long one may be cut short.
+  std::string Complaint(const std::string& layer) const {
+    return message + ", in layer '" + layer + "'";
+  }
 };
 
-using Op = std::variant<Compute, Reshape, Transpose, Concat, Slice, Assert>;
+// Runs its first region if its first input, one bool, is true, and otherwise its second.
+struct If {};
+
+// Runs its region while its first input, one bool, is true. The region's first `carried` outputs
+// take the place of as many inputs for the next turn, and in the end are the node's. The second of
+// them counts the turns. Each further output is a row [1, N] of a table that the node gives; the
+// rows of turns that were not taken may hold anything.
+struct Loop {
+  int carried;
+};
+
+using Op = std::variant<Compute, Reshape, Transpose, Concat, Slice, Assert, Routine, If, Loop>;
 
 struct Graph;
 
@@ -57,7 +73,7 @@ struct Node {
   Op op;
   std::vector<ValueId> inputs;
   std::vector<ValueId> outputs;
-  // The bodies of a control-flow node. They see the outside only through the node's inputs.
+  // The bodies of a control-flow node. Each has the node's inputs, and sees nothing else outside.
   std::vector<std::shared_ptr<const Graph>> regions = {};
 
   // The stage of a Compute node that has exactly one, or null.
@@ -67,9 +83,17 @@ struct Node {
   int InputIndex(ValueId value);
 };
 
+// Of a value's axis whose extent depends on the data. The value's shape has the upper bound, and
+// the positions from `count` on may hold anything.
+struct Length {
+  int axis;
+  ValueId count;  // An int64 scalar.
+};
+
 struct Output {
   std::string name;
   ValueId value;
+  std::optional<Length> length = std::nullopt;
 };
 
 struct Graph {

@@ -88,17 +88,19 @@ Status Window::Check() const {
 }
 
 Shape InputImage(const Anchor& anchor) {
-  return std::visit(Overloaded{[](const Map&) { return Shape{}; }, [](const Reduce& op) { return op.input; },
-                               [](const auto& op) {
-                                 return Shape{op.batch, op.channels, op.height.input,
-                                              op.width.input};
-                               }},
-                    anchor);
+  return std::visit(
+      Overloaded{[](const Map&) { return Shape{}; }, [](const Reduce& op) { return op.input; },
+                 [](const Routine&) { return Shape{}; },
+                 [](const auto& op) {
+                   return Shape{op.batch, op.channels, op.height.input, op.width.input};
+                 }},
+      anchor);
 }
 
 Shape OutputImage(const Anchor& anchor) {
   return std::visit(
       Overloaded{[](const Map&) { return Shape{}; }, [](const Reduce& op) { return op.output; },
+                 [](const Routine&) { return Shape{}; },
                  [](const Conv& op) {
                    return Shape{op.batch, op.filters, op.height.output(), op.width.output()};
                  },
@@ -110,13 +112,15 @@ Shape OutputImage(const Anchor& anchor) {
 
 Status CheckAnchor(const Anchor& anchor) {
   return std::visit(
-      Overloaded{[](const Map&) { return OkStatus(); },
- [](const Reduce& op) {
-   if (op.input.size() != op.output.size() || Broadcast(op.input, op.output).value_or(Shape{-1}) != op.input) {
-     return BadInput("{} does not reduce to {}", ToString(op.input), ToString(op.output));
-   }
-   return CheckShape(op.input);
- },
+      Overloaded{[](const Map&) { return OkStatus(); }, [](const Routine&) { return OkStatus(); },
+                 [](const Reduce& op) {
+                   if (op.input.size() != op.output.size() ||
+                       Broadcast(op.input, op.output).value_or(Shape{-1}) != op.input) {
+                     return BadInput("{} does not reduce to {}", ToString(op.input),
+                                     ToString(op.output));
+                   }
+                   return CheckShape(op.input);
+                 },
                  [&](const Conv& op) {
                    if (op.groups < 1 || op.filters < 1 || op.channels % op.groups != 0 ||
                        op.filters % op.groups != 0) {
@@ -133,10 +137,12 @@ Status CheckAnchor(const Anchor& anchor) {
 std::string ToString(const Anchor& anchor) {
   return std::visit(
       Overloaded{[](const Map&) { return std::string("elementwise"); },
- [](const Reduce& op) {
-   constexpr std::array kNames = {"sum", "product", "max", "min"};
-   return fmt::format("{} {} to {}", kNames.at(static_cast<size_t>(op.kind) - 1), ToString(op.input), ToString(op.output));
- },
+                 [](const Routine& op) { return ToString(op); },
+                 [](const Reduce& op) {
+                   constexpr std::array kNames = {"sum", "product", "max", "min"};
+                   return fmt::format("{} {} to {}", kNames.at(static_cast<size_t>(op.kind) - 1),
+                                      ToString(op.input), ToString(op.output));
+                 },
                  [&](const Conv& op) {
                    return fmt::format("{},k={},{}{}", DescribeImage(InputImage(anchor)), op.filters,
                                       DescribeWindows(op.height, op.width),
@@ -164,6 +170,7 @@ Shape FromImage(const Shape& image, size_t rank) {
 
 std::string ToString(const Stage& stage) {
   if (stage.elementwise()) return ToString(stage.epilogue);
+  if (std::holds_alternative<Routine>(stage.anchor)) return ToString(stage.anchor);
   return fmt::format("{}{} of {}{} then {}", stage.weights < 0 ? "" : "conv ",
                      ToString(stage.anchor), ToString(stage.prologue),
                      stage.weights < 0 ? "" : fmt::format(" with in{}", stage.weights),

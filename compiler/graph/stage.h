@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "compiler/graph/formula.h"
+#include "compiler/graph/routine.h"
 #include "compiler/graph/tensor.h"
 
 namespace hone {
@@ -91,7 +92,8 @@ struct Reduce {
   bool operator==(const Reduce&) const = default;
 };
 
-using Anchor = std::variant<Map, Conv, Pool, Reduce>;
+// A Routine is an anchor only in a workload, where it uses neither formula.
+using Anchor = std::variant<Map, Conv, Pool, Reduce, Routine>;
 
 // The shapes of what an anchor reads and writes. A Conv's and a Pool's have four axes.
 Shape InputImage(const Anchor& anchor);

@@ -69,6 +69,12 @@ void Builder::For(const Expr& begin, const Expr& end,
   block_.push_back({Loop{variable, begin, limit, std::move(nested)}});
 }
 
+void Builder::While(const Expr& condition, const std::function<void()>& body) {
+  HONE_CHECK(condition.type() == kCondition);
+  Block nested = Nested(body);
+  block_.push_back({Repeat{condition, std::move(nested)}});
+}
+
 void Builder::If(const Expr& condition, const std::function<void()>& if_true,
                  const std::function<void()>& if_false) {
   HONE_CHECK(condition.type() == kCondition);

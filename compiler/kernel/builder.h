@@ -28,6 +28,8 @@ class Builder {
 
   void For(const Expr& begin, const Expr& end, const std::function<void(const Expr&)>& body);
   void For(const Expr& count, const std::function<void(const Expr&)>& body) { For(0, count, body); }
+  // The condition is tested anew before each turn.
+  void While(const Expr& condition, const std::function<void()>& body);
   void If(const Expr& condition, const std::function<void()>& if_true,
           const std::function<void()>& if_false = nullptr);
 

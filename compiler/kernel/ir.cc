@@ -138,6 +138,16 @@ Expr Convert(const Expr& value, DType dtype) {
   return {{dtype, value.type().lanes}, {Conversion{value, false}}};
 }
 
+Expr AsIndex(const Expr& value) {
+  HONE_CHECK(!value.type().pointer && value.type().lanes == 1);
+  return value.type() == kIndex ? value : Expr(kIndex, {Conversion{value, false}});
+}
+
+Expr Wide(const Expr& value) {
+  HONE_CHECK(!value.type().pointer && value.type().lanes == 1);
+  return value.type() == kWide ? value : Expr(kWide, {Conversion{value, false}});
+}
+
 Expr Reinterpret(const Expr& value, DType dtype) {
   Type type = value.type();
   HONE_CHECK(type.pointer || (type.lanes > 1 && SizeOf(type.dtype) == SizeOf(dtype)));
@@ -178,6 +188,11 @@ Expr Apply(Instruction instruction, std::vector<Expr> arguments) {
   return {type, {Call{instruction, std::move(arguments)}}};
 }
 
+Expr FirstLane(const Expr& vector) {
+  HONE_CHECK(vector.type().lanes > 1);
+  return {{vector.type().dtype}, {Extract{vector}}};
+}
+
 Expr Pick(const Expr& a, const Expr& b, std::vector<int> lanes) {
   HONE_CHECK(a.type() == b.type() && std::ssize(lanes) == a.type().lanes);
   return {a.type(), {Shuffle{a, b, std::move(lanes)}}};
@@ -201,6 +216,12 @@ Expr Load(const Expr& address, const Access& access) {
   }
   if (access.whole()) return {type, {Read{address}}};
   return {type, {Call{Instruction::kLoadFirst, {address, access.count}}}};
+}
+
+Expr LoadScalar(const Expr& address) {
+  HONE_CHECK(address.type().pointer);
+  const DType dtype = address.type().dtype;
+  return {dtype == DType::kInt64 ? kWide : Type{dtype}, {Read{address}}};
 }
 
 Expr LoadAt(const Expr& address, const Expr& offsets, const Expr& count) {

@@ -18,11 +18,14 @@ struct Type {
   DType dtype = DType::kInt64;
   int lanes = 1;
   bool pointer = false;
+  // A scalar int64 is an index, as wide as an address, unless it is this.
+  bool wide = false;
 
   auto operator<=>(const Type&) const = default;
 };
 
 inline constexpr Type kIndex = {DType::kInt64};
+inline constexpr Type kWide = {.wide = true};
 inline constexpr Type kCondition = {DType::kBool};
 constexpr Type Floats(int lanes) { return {DType::kFloat32, lanes}; }
 constexpr Type PointerTo(DType dtype) { return {dtype, 1, true}; }
@@ -93,6 +96,9 @@ struct Shuffle {
   Expr a, b;
   std::vector<int> lanes;
 };
+struct Extract {
+  Expr vector;
+};
 struct Read {
   Expr address;
 };
@@ -104,7 +110,8 @@ struct Call {
 };
 
 struct Node {
-  std::variant<Integer, Real, Variable, Binary, Choice, Broadcast, Conversion, Shuffle, Read, Call>
+  std::variant<Integer, Real, Variable, Binary, Choice, Broadcast, Conversion, Shuffle, Extract,
+               Read, Call>
       kind;
 };
 
@@ -125,6 +132,9 @@ Expr Min(const Expr& a, const Expr& b);
 Expr Max(const Expr& a, const Expr& b);
 
 Expr Convert(const Expr& value, DType dtype);
+// A scalar whole number or condition as an index, which it must fit, or with all 64 bits.
+Expr AsIndex(const Expr& value);
+Expr Wide(const Expr& value);
 // A vector's bits, or what a pointer points to, as another type.
 Expr Reinterpret(const Expr& value, DType dtype);
 
@@ -137,6 +147,7 @@ Expr LaneNumbers(int lanes);
 Expr MulAdd(const Expr& a, const Expr& b, const Expr& c);
 Expr MulAddLane(const Expr& a, const Expr& b, int lane, const Expr& c);
 Expr Apply(Instruction instruction, std::vector<Expr> arguments);
+Expr FirstLane(const Expr& vector);
 Expr Pick(const Expr& a, const Expr& b, std::vector<int> lanes);
 // The lanes of the low or high halves of a and b, alternating.
 Expr Interleave(const Expr& a, const Expr& b, bool high);
@@ -152,6 +163,9 @@ struct Access {
 
 // Lanes past the count are zero, except with stride 0, where every lane is the one element.
 Expr Load(const Expr& address, const Access& access);
+
+// One element. An int64 is wide.
+Expr LoadScalar(const Expr& address);
 
 // The elements at `offsets`, a vector of int64, from `address`. Lanes past the count are zero.
 Expr LoadAt(const Expr& address, const Expr& offsets, const Expr& count);
@@ -182,13 +196,17 @@ struct Loop {
   Expr variable, begin, end;
   Block body;
 };
+struct Repeat {
+  Expr condition;
+  Block body;
+};
 struct Branch {
   Expr condition;
   Block if_true, if_false;
 };
 
 struct Statement {
-  std::variant<Declare, Assign, Write, Perform, Prefetch, Loop, Branch> kind;
+  std::variant<Declare, Assign, Write, Perform, Prefetch, Loop, Repeat, Branch> kind;
 };
 
 // One part of a phase. Variable 0 is the part's number, and the next ones are the pointers in

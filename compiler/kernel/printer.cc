@@ -173,6 +173,7 @@ std::string Printer::Print(const Expr& expr) {
             return fmt::format("SHUFFLE({}, {}, {}, {})", Print(MaskFor(type)), Print(e.a),
                                Print(e.b), fmt::join(e.lanes, ", "));
           },
+          [&](const Extract& e) { return Print(e.vector) + "[0]"; },
           [&](const Read& e) { return Dereference(e.address, type); },
           [&](const Call& e) { return Print(e, type); }},
       expr.node().kind);
@@ -201,6 +202,11 @@ void Printer::Print(const Block& block, int depth, std::string& out) {
       [&](const Loop& s) {
         line(fmt::format("for (idx {0} = {1}; {0} < {2}; ++{0}) {{", Print(s.variable),
                          bare(s.begin), Print(s.end)));
+        Print(s.body, depth + 1, out);
+        line("}");
+      },
+      [&](const Repeat& s) {
+        line(fmt::format("while ({}) {{", bare(s.condition)));
         Print(s.body, depth + 1, out);
         line("}");
       },

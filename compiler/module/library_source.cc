@@ -29,6 +29,29 @@ std::string PortTable(const std::string& name, const std::vector<Port>& ports) {
   return Table("hone_port", name, rows);
 }
 
+// `first_phases` has an entry for each call, and one for the end.
+std::string ControlTable(const std::string& name, const std::vector<LinkedControl>& controls,
+                         const std::vector<size_t>& first_phases) {
+  std::vector<std::string> rows;
+  rows.reserve(controls.size());
+  for (const LinkedControl& control : controls) {
+    rows.push_back(fmt::format("{}, {}, {}, {{{}, {}}}, {}", static_cast<int>(control.kind),
+                               first_phases[control.before_call], control.target,
+                               control.condition.space, control.condition.offset,
+                               StringLiteral(control.message)));
+  }
+  return Table("hone_control", name, rows);
+}
+
+std::string LengthTable(const std::string& name, const std::vector<LinkedLength>& lengths) {
+  std::vector<std::string> rows;
+  rows.reserve(lengths.size());
+  for (const auto& [output, axis, extent] : lengths) {
+    rows.push_back(fmt::format("{}, {}, {{{}, {}}}", output, axis, extent.space, extent.offset));
+  }
+  return Table("hone_length", name, rows);
+}
+
 // In a section of its own at the end of the library, so that code reaches all else at any size.
 std::string EmbeddedBlob(const std::string& name) {
   return fmt::format(R"(__asm__(".section .lrodata, \"a\"\n.balign 4096\n{0}_weights:\n"
@@ -57,6 +80,7 @@ void LibrarySource::AddModule(const std::string& name, const Executable& executa
   std::vector<std::string> phases;
   std::vector<std::string> arguments;
   std::map<const Phase*, std::string> printed;
+  std::vector<size_t> first_phases = {0};
   int64_t scratch_bytes = 0;
   for (const KernelCall& call : executable.calls) {
     for (const Phase& phase : call.kernel->phases) {
@@ -65,6 +89,7 @@ void LibrarySource::AddModule(const std::string& name, const Executable& executa
       phases.push_back(
           fmt::format("{}, {}, {}, {}", symbol, phase.parts, arguments.size(), kernels.size()));
     }
+    first_phases.push_back(phases.size());
     for (const Address& address : call.arguments) {
       arguments.push_back(fmt::format("{}, {}", address.space, address.offset));
     }
@@ -78,8 +103,9 @@ void LibrarySource::AddModule(const std::string& name, const Executable& executa
   const bool embedded = executable.weight_bytes > 0;
   descriptors_ += fmt::format(
       R"(
-{blob}{inputs}{outputs}{kernels}{phases}{arguments}static const hone_program {name}_program = {{
-    {phase_count}, {argument_count}, {name}_phases, {name}_arguments, {weights}, {weight_bytes}, {arena_bytes}, {scratch_bytes}}};
+{blob}{inputs}{outputs}{kernels}{phases}{arguments}{controls}{lengths}static const hone_program {name}_program = {{
+    {phase_count}, {argument_count}, {name}_phases, {name}_arguments, {weights}, {weight_bytes}, {arena_bytes}, {scratch_bytes},
+    {control_count}, {length_count}, {name}_controls, {name}_lengths}};
 static const hone_module {name}_descriptor = {{
     HONE_ABI_VERSION, {threads}, "{name}", "{target}", "{features}", {built_with},
     {input_count}, {output_count}, {kernel_count}, {name}_inputs, {name}_outputs, {name}_kernels,
@@ -93,7 +119,11 @@ EXPORT const hone_module* {name}_module(void) {{ return &{name}_descriptor; }}
       fmt::arg("kernels", Table("hone_kernel_info", name + "_kernels", kernels)),
       fmt::arg("phases", Table("hone_program_phase", name + "_phases", phases)),
       fmt::arg("arguments", Table("hone_argument", name + "_arguments", arguments)),
-      fmt::arg("phase_count", phases.size()), fmt::arg("argument_count", arguments.size()),
+      fmt::arg("controls", ControlTable(name + "_controls", executable.controls, first_phases)),
+      fmt::arg("lengths", LengthTable(name + "_lengths", executable.lengths)),
+      fmt::arg("control_count", executable.controls.size()),
+      fmt::arg("length_count", executable.lengths.size()), fmt::arg("phase_count", phases.size()),
+      fmt::arg("argument_count", arguments.size()),
       fmt::arg("weights", embedded ? name + "_weights" : "0"),
       fmt::arg("weight_bytes", executable.weight_bytes),
       fmt::arg("arena_bytes", RoundUp(executable.arena_bytes, kPageBytes)),

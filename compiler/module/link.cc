@@ -23,7 +23,7 @@ class Linker {
         schedules_(schedules),
         setting_(setting),
         linked_{{program.inputs, program.outputs}, {}},
-        lifetimes_(program.buffers.size()) {
+        lifetimes_(Lifetimes(program)) {
     if (source == BlobSource::kLastInput) {
       blob_space_ = static_cast<int>(program.inputs.size());
       linked_.model.inputs.push_back({"weights", {}});
@@ -36,6 +36,7 @@ class Linker {
       }
     }
     for (int buffer = 0; buffer < std::ssize(program.buffers); ++buffer) {
+      if (program.buffers[buffer].kind != Buffer::Kind::kWorkspace) lifetimes_[buffer] = {};
       if (program.buffers[buffer].kind != Buffer::Kind::kConstant) continue;
       packer_spaces_[buffer] = static_cast<int>(linked_.packer.inputs.size());
       linked_.packer.inputs.push_back({"constant", Flat(program.buffers[buffer].bytes), buffer});
@@ -44,16 +45,20 @@ class Linker {
 
   StatusOr<Linked> Run() && {
     for (; position_ < std::ssize(program_.steps); ++position_) {
+      HONE_RETURN_IF_ERROR(AddControls());
       const Step& step = program_.steps[position_];
       HONE_RETURN_IF_ERROR(Annotate(AddStep(step), fmt::format("layer '{}'", step.name)));
     }
+    HONE_RETURN_IF_ERROR(AddControls());
+    HONE_RETURN_IF_ERROR(AddLengths());
     const MemoryPlan plan = PlanMemory(lifetimes_);
-    for (KernelCall& call : linked_.model.calls) {
-      for (Address& address : call.arguments) {
-        if (address.space > kFirstLifetime) continue;
-        address = {HONE_SPACE_ARENA, plan.offsets[kFirstLifetime - address.space] + address.offset};
-      }
-    }
+    const auto place = [&](Address& address) {
+      if (address.space > kFirstLifetime) return;
+      address = {HONE_SPACE_ARENA, plan.offsets[kFirstLifetime - address.space] + address.offset};
+    };
+    for (KernelCall& call : linked_.model.calls) std::ranges::for_each(call.arguments, place);
+    for (LinkedControl& control : linked_.model.controls) place(control.condition);
+    for (LinkedLength& length : linked_.model.lengths) place(length.extent);
     linked_.model.arena_bytes = plan.bytes;
     const TensorType blob = Flat(std::max(blob_bytes_, kCacheLineBytes));
     linked_.packer.outputs = {{"weights", blob}};
@@ -119,8 +124,6 @@ class Linker {
   StatusOr<Address> Resolve(const Location& location) {
     const Buffer& buffer = program_.buffers[location.buffer];
     if (buffer.kind == Buffer::Kind::kWorkspace) {
-      Lifetime& life = lifetimes_[location.buffer];
-      life = {buffer.bytes, life.last < 0 ? position_ : life.first, position_};
       return Address{kFirstLifetime - location.buffer, location.offset};
     }
     if (!homes_.contains(location.buffer)) {
@@ -152,6 +155,30 @@ class Linker {
                                    {from, to, kUnused},
                                    position_});
     return to;
+  }
+
+  // Those before the step at hand.
+  Status AddControls() {
+    std::vector<LinkedControl>& linked = linked_.model.controls;
+    while (linked.size() < program_.controls.size()) {
+      const Control& control = program_.controls[linked.size()];
+      if (control.before_step != position_) break;
+      HONE_ASSIGN_OR_RETURN(const Address condition,
+                            control.conditional() ? Resolve(control.condition) : kUnused);
+      linked.push_back({control.kind, static_cast<int>(linked_.model.calls.size()), control.target,
+                        condition, control.message});
+    }
+    return OkStatus();
+  }
+
+  Status AddLengths() {
+    for (int output = 0; output < std::ssize(program_.outputs); ++output) {
+      const Port& port = program_.outputs[output];
+      if (!port.type.bounded_axis) continue;
+      HONE_ASSIGN_OR_RETURN(const Address extent, Resolve(port.length));
+      linked_.model.lengths.push_back({output, *port.type.bounded_axis, extent});
+    }
+    return OkStatus();
   }
 
   Status AddStep(const Step& step) {

@@ -27,11 +27,27 @@ struct KernelCall {
   int step;  // The program's step that it serves.
 };
 
+// As hone_control and hone_length in runtime/program.h.
+struct LinkedControl {
+  Control::Kind kind;
+  int before_call;
+  int target;
+  Address condition;
+  std::string message;
+};
+struct LinkedLength {
+  int output;
+  int axis;
+  Address extent;
+};
+
 // What one module descriptor describes.
 struct Executable {
   std::vector<Port> inputs;
   std::vector<Port> outputs;
   std::vector<KernelCall> calls = {};
+  std::vector<LinkedControl> controls = {};
+  std::vector<LinkedLength> lengths = {};
   int64_t arena_bytes = 0;
   int64_t weight_bytes = 0;  // Of the embedded blob, if it has one.
 };

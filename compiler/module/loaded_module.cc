@@ -117,7 +117,9 @@ std::vector<Tensor> LoadedModule::TakeOutputs() {
   std::vector<Tensor> tensors;
   tensors.reserve(outputs_.size());
   for (size_t index = 0; index < outputs_.size(); ++index) {
-    tensors.emplace_back(TypeOf(output_tensors_[index]), std::move(outputs_[index]));
+    const TensorType type = TypeOf(output_tensors_[index]);
+    outputs_[index].resize(type.bytes());
+    tensors.emplace_back(type, std::move(outputs_[index]));
   }
   outputs_.clear();
   output_tensors_.clear();

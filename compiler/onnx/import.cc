@@ -1,5 +1,6 @@
 #include "compiler/onnx/import.h"
 
+#include <absl/cleanup/cleanup.h>
 #include <absl/container/flat_hash_map.h>
 #include <onnx/onnx-ml.pb.h>
 
@@ -7,6 +8,7 @@
 
 #include "compiler/onnx/normalize.h"
 #include "compiler/onnx/tensor_proto.h"
+#include "compiler/ops/bounded.h"
 #include "compiler/ops/operators.h"
 
 namespace hone {
@@ -15,8 +17,12 @@ namespace {
 // Where a name stands for an output that its operator does not give, such as MaxPool's indices.
 constexpr ValueId kUnsupportedOutput = -2;
 
+// Nodes in subgraphs, each counted as often as unrolling imports it.
+constexpr int64_t kMostSubgraphNodes = 200'000;
+
 bool IsStandardDomain(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
 
+// A subgraph's are met only if it is imported, which a branch that is never taken is not.
 Status CheckOperators(const onnx::GraphProto& graph) {
   std::map<std::string, int> missing;
   for (const onnx::NodeProto& node : graph.node()) {
@@ -51,26 +57,16 @@ class Importer {
   Importer(Path path, int opset) : path_(std::move(path)), opset_(opset) {}
 
   StatusOr<Model> Run(onnx::GraphProto& proto, InputShapes shapes) && {
-    if (proto.sparse_initializer_size() > 0) return BadInput("sparse weights are not supported");
-    for (onnx::TensorProto& initializer : *proto.mutable_initializer()) {
-      const std::string name = initializer.name();
-      HONE_RETURN_IF_ERROR(Within("tensor", name, [&] {
-        Define(name, builder_.Constant(Required(TakeTensor(initializer, path_))));
-      }));
-    }
+    HONE_RETURN_IF_ERROR(AddWeights(proto));
     HONE_RETURN_IF_ERROR(AddInputs(proto, shapes));
-    for (onnx::NodeProto& node : *proto.mutable_node()) {
-      const std::string name =
-          node.name().empty() && node.output_size() > 0 ? node.output(0) : node.name();
-      const Status status = Within(node.op_type() + " node", name, [&] { AddNode(node); });
-      if (!status.ok() && overrides_shape_) {
-        return BadInput(
-            "{}. If --input-shapes is the cause, the model may have to be exported with those axes "
-            "open",
-            Message(status));
-      }
-      HONE_RETURN_IF_ERROR(status);
+    const Status status = AddNodes(proto);
+    if (!status.ok() && overrides_shape_) {
+      return BadInput(
+          "{}. If --input-shapes is the cause, the model may have to be exported with those axes "
+          "open",
+          Message(status));
     }
+    HONE_RETURN_IF_ERROR(status);
     if (proto.output_size() == 0) return BadInput("the model has no outputs");
     for (const onnx::ValueInfoProto& output : proto.output()) {
       HONE_RETURN_IF_ERROR(Within("output", output.name(), [&] { AddOutput(output); }));
@@ -79,6 +75,8 @@ class Importer {
   }
 
  private:
+  using Scope = absl::flat_hash_map<std::string, ValueId>;
+
   // Does `work` for one part of the model, whose name its nodes and its errors get.
   Status Within(const std::string& kind, const std::string& name,
                 const std::function<void()>& work) {
@@ -87,23 +85,95 @@ class Importer {
     return status.ok() ? status : Annotate(status, fmt::format("{} '{}'", kind, name));
   }
 
+  Status AddWeights(onnx::GraphProto& proto) {
+    if (proto.sparse_initializer_size() > 0) return BadInput("sparse weights are not supported");
+    for (onnx::TensorProto& initializer : *proto.mutable_initializer()) {
+      const std::string name = initializer.name();
+      HONE_RETURN_IF_ERROR(Within(
+          "tensor", name, [&] { Define(name, builder_.Constant(ReadTensor(initializer))); }));
+    }
+    return OkStatus();
+  }
+
+  Status AddNodes(onnx::GraphProto& proto) {
+    for (onnx::NodeProto& node : *proto.mutable_node()) {
+      const std::string name =
+          node.name().empty() && node.output_size() > 0 ? node.output(0) : node.name();
+      HONE_RETURN_IF_ERROR(Within(node.op_type() + " node", name, [&] { AddNode(node); }));
+    }
+    return OkStatus();
+  }
+
+  // Reading takes the data out of the message, and a subgraph may be imported again.
+  Tensor ReadTensor(onnx::TensorProto& proto) {
+    if (scopes_.size() == 1) return Required(TakeTensor(proto, path_));
+    if (!subgraph_tensors_.contains(&proto)) {
+      const std::string name = proto.name();
+      subgraph_tensors_.emplace(&proto, TakeTensor(proto, path_));
+      proto.set_name(name);
+    }
+    return Required(subgraph_tensors_.at(&proto));
+  }
+
+  Results ImportSubgraph(onnx::GraphProto& proto, const std::vector<ValueId>& inputs) {
+    subgraph_nodes_ +=
+        1 + proto.node_size() + proto.initializer_size() + proto.input_size() + proto.output_size();
+    if (subgraph_nodes_ > kMostSubgraphNodes)
+      Refuse("its subgraphs come to over {} nodes once loops are unrolled", kMostSubgraphNodes);
+    Require(CheckOperators(proto));
+    const std::string owner = builder_.name();
+    scopes_.emplace_back();
+    const absl::Cleanup leave = [&] {
+      scopes_.pop_back();
+      builder_.set_name(owner);
+    };
+    Require(AddWeights(proto));
+    size_t count = 0;
+    for (const onnx::ValueInfoProto& input : proto.input()) {
+      if (!scopes_.back().contains(input.name()) && ++count <= inputs.size())
+        Define(input.name(), inputs[count - 1]);
+    }
+    if (count != inputs.size())
+      Refuse("its subgraph takes {} inputs, not {}", count, inputs.size());
+    Require(AddNodes(proto));
+    Results results;
+    for (const onnx::ValueInfoProto& output : proto.output())
+      results.push_back(Find(output.name()));
+    return results;
+  }
+
+  Subgraph ReadSubgraph(onnx::GraphProto& proto) {
+    Subgraph subgraph = {{}, [this, &proto](const std::vector<ValueId>& inputs) {
+                           return ImportSubgraph(proto, inputs);
+                         }};
+    for (const onnx::ValueInfoProto& output : proto.output()) {
+      Shape& shape = subgraph.output_shapes.emplace_back();
+      for (const auto& dimension : output.type().tensor_type().shape().dim())
+        shape.push_back(dimension.dim_value());
+    }
+    return subgraph;
+  }
+
   void Define(const std::string& name, ValueId value) {
-    if (!values_.emplace(name, value).second) Refuse("tensor '{}' is defined twice", name);
+    if (!scopes_.back().emplace(name, value).second) Refuse("tensor '{}' is defined twice", name);
   }
 
   ValueId Find(const std::string& name) const {
-    const auto found = values_.find(name);
-    if (found == values_.end()) {
+    const auto scope = std::find_if(scopes_.rbegin(), scopes_.rend(),
+                                    [&](const Scope& each) { return each.contains(name); });
+    if (scope == scopes_.rend()) {
       Refuse("tensor '{}' is not an input, a weight or the output of an earlier node", name);
     }
-    if (found->second == kUnsupportedOutput) {
+    const ValueId value = scope->at(name);
+    if (value == kUnsupportedOutput) {
       Refuse("tensor '{}' is a further output of its node, which is not supported", name);
     }
-    return found->second;
+    return value;
   }
 
   void AddOutput(const onnx::ValueInfoProto& output) {
     ValueId value = Find(output.name());
+    if (builder_.items(value) != nullptr) Refuse("only tensors are supported");
     if (builder_.size(value) == 0) Refuse("it is empty, which is not supported");
     if (const int code = output.type().tensor_type().elem_type(); code != 0) {
       if (ComputedType(code) != builder_.dtype(value)) {
@@ -111,7 +181,7 @@ class Importer {
       }
       value = builder_.Map(Cast(builder_.In(value), static_cast<DType>(code)));
     }
-    model_.graph.outputs.push_back({output.name(), value});
+    model_.graph.outputs.push_back({output.name(), value, builder_.length(value)});
   }
 
   StatusOr<Shape> InputShape(const onnx::ValueInfoProto& input, const InputShapes& shapes) {
@@ -173,7 +243,7 @@ class Importer {
     std::vector<const onnx::ValueInfoProto*> inputs;
     std::vector<std::string> names;
     for (const onnx::ValueInfoProto& input : proto.input()) {
-      if (values_.contains(input.name())) continue;  // Old exporters list weights as inputs.
+      if (scopes_.back().contains(input.name())) continue;  // Old exporters list weights as inputs.
       inputs.push_back(&input);
       names.push_back(input.name());
     }
@@ -192,7 +262,7 @@ class Importer {
     return OkStatus();
   }
 
-  Attribute ReadAttribute(onnx::AttributeProto& proto) const {
+  Attribute ReadAttribute(onnx::AttributeProto& proto) {
     switch (proto.type()) {
       case onnx::AttributeProto::INT:
         return proto.i();
@@ -207,7 +277,7 @@ class Importer {
       case onnx::AttributeProto::STRINGS:
         return std::vector<std::string>(proto.strings().begin(), proto.strings().end());
       case onnx::AttributeProto::TENSOR:
-        return Required(TakeTensor(*proto.mutable_t(), path_));
+        return ReadTensor(*proto.mutable_t());
       default:
         return {};
     }
@@ -230,13 +300,16 @@ class Importer {
   void AddNode(onnx::NodeProto& proto) {
     const OnnxOperator& op = *FindOperator(proto.op_type());
     std::map<std::string, Attribute> attributes;
+    std::map<std::string, Subgraph> subgraphs;
     for (onnx::AttributeProto& attribute : *proto.mutable_attribute()) {
       attributes[attribute.name()] = ReadAttribute(attribute);
+      if (attribute.has_g()) subgraphs[attribute.name()] = ReadSubgraph(*attribute.mutable_g());
     }
     std::vector<bool> named;
     for (const std::string& output : proto.output()) named.push_back(!output.empty());
-    NodeImporter node(builder_, opset_, ReadInputs(proto, op), named, std::move(attributes));
-    const Results results = op.import(node, builder_);
+    NodeImporter node(builder_, opset_, ReadInputs(proto, op), named, std::move(attributes),
+                      std::move(subgraphs));
+    const Results results = ImportNode(op, node, builder_);
     node.CheckAttributesUsed();
     for (int index = 0; index < proto.output_size(); ++index) {
       if (!named[index]) continue;
@@ -250,7 +323,10 @@ class Importer {
   Model model_;
   GraphBuilder builder_{model_.graph};
   bool overrides_shape_ = false;
-  absl::flat_hash_map<std::string, ValueId> values_;
+  std::vector<Scope> scopes_ =
+      std::vector<Scope>(1);  // From the model's graph to the innermost subgraph.
+  std::map<const onnx::TensorProto*, StatusOr<Tensor>> subgraph_tensors_;
+  int64_t subgraph_nodes_ = 0;
 };
 
 StatusOr<Model> Import(const Descriptor& file, const Path& path, const InputShapes& shapes) {

@@ -26,14 +26,13 @@ Results ImportConstantOfShape(NodeImporter& node, GraphBuilder& g) {
 }
 
 Results ImportShape(NodeImporter& node, GraphBuilder& g) {
-  const Shape input = g.shape(node.input(0));
-  const int64_t rank = std::ssize(input);
+  const int64_t rank = g.rank(node.input(0));
   const auto position = [&](int64_t axis) {
     return std::clamp<int64_t>(axis < 0 ? axis + rank : axis, 0, rank);
   };
   const int64_t start = position(node.Int("start", 0));
   const int64_t end = std::max(start, position(node.Int("end", rank)));
-  return g.Wholes(Shape(input.begin() + start, input.begin() + end));
+  return g.Sliced(g.Extents(node.input(0)), 0, start, end - start);
 }
 
 Results ImportSize(NodeImporter& node, GraphBuilder& g) {

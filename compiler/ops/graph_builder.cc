@@ -1,6 +1,7 @@
 #include "compiler/ops/graph_builder.h"
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 #include "compiler/reference/interpreter.h"
@@ -61,6 +62,13 @@ ValueId GraphBuilder::Positions(int64_t count, int axis, int rank, DType dtype) 
 }
 
 ValueId GraphBuilder::Emit(Op op, std::vector<ValueId> inputs, const TensorType& type) {
+  if (std::ranges::any_of(inputs, [&](ValueId input) { return lengths_.contains(input); }))
+    RefuseLength();
+  return Append(std::move(op), std::move(inputs), type, std::nullopt);
+}
+
+ValueId GraphBuilder::Append(Op op, std::vector<ValueId> inputs, const TensorType& type,
+                             std::optional<Length> as) {
   Require(CheckShape(type.shape));
   if (type.bytes() == 0) return Constant(Tensor(type, ""));
   if (std::ssize(graph_.nodes) >= kMaxNodes) Refuse("the model needs over {} steps", kMaxNodes);
@@ -75,7 +83,8 @@ ValueId GraphBuilder::Emit(Op op, std::vector<ValueId> inputs, const TensorType&
   } else if (fixed) {
     pending_[output] = graph_.nodes.size() - 1;
   }
-  return output;
+  if (as) lengths_[output] = *as;
+  return fixed ? output : Narrowed(node);
 }
 
 Shape GraphBuilder::Domain(const Formula& formula) const {
@@ -85,12 +94,14 @@ Shape GraphBuilder::Domain(const Formula& formula) const {
 }
 
 ValueId GraphBuilder::EmitStage(Stage stage, const Shape& shape) {
+  const std::optional<Length> as = LengthOf(stage.elementwise() ? stage.epilogue : stage.prologue,
+                                            static_cast<int>(shape.size()));
   Node node;
   for (Formula* formula : {&stage.prologue, &stage.epilogue}) {
     *formula = formula->Renumbered([&](ValueId value) { return node.InputIndex(value); });
   }
   const DType dtype = stage.epilogue.dtype;
-  return Emit(Compute{{std::move(stage)}}, node.inputs, {dtype, shape});
+  return Append(Compute{{std::move(stage)}}, node.inputs, {dtype, shape}, as);
 }
 
 ValueId GraphBuilder::Map(const Formula& formula, const Shape& at_least) {
@@ -110,6 +121,10 @@ ValueId GraphBuilder::Reduced(Reduce::Kind kind, const Formula& formula, const S
   Require(CheckShape(reduce.input));
   for (const int64_t axis : axes) reduce.output.at(axis) = 1;
   if (reduce.input == reduce.output) return Map(formula);
+  if (ReducedLength(formula, axes)) {
+    const ValueId terms = Map(formula);
+    return Reduced(kind, In(Masked(terms, Neutral(kind, formula.dtype))), axes);
+  }
   // A lookup needs a kernel of its own.
   const Formula term = formula.Uses(Formula::Op::kAt) ? In(Map(formula)) : formula;
   return EmitStage({reduce, term, -1, Formula::Result(term.dtype), term.dtype}, reduce.output);
@@ -118,7 +133,20 @@ ValueId GraphBuilder::Reduced(Reduce::Kind kind, const Formula& formula, const S
 ValueId GraphBuilder::Mean(const Formula& formula, const Shape& axes) {
   const ValueId sum = Reduced(Reduce::Kind::kSum, formula, axes);
   const int64_t terms = ElementCount(Domain(formula)) / std::max<int64_t>(size(sum), 1);
+  if (const std::optional<Length> own = ReducedLength(formula, axes)) {
+    const ValueId count = Map(In(own->count) * In(Whole(terms / Domain(formula)[own->axis])));
+    return Map(In(sum) / Cast(In(count), formula.dtype));
+  }
   return Map(In(sum) / static_cast<double>(terms));
+}
+
+ValueId GraphBuilder::Neutral(Reduce::Kind kind, DType dtype) {
+  const bool lowest = kind == Reduce::Kind::kMax;
+  if (!lowest && kind != Reduce::Kind::kMin)
+    return Fill({}, kind == Reduce::Kind::kSum ? 0 : 1, dtype);
+  if (IsFloat(dtype)) return Fill({}, lowest ? -HUGE_VAL : HUGE_VAL, dtype);
+  const Interval all = Interval::Of(dtype);
+  return Constant(Tensor::FromWholes({dtype, {}}, {lowest ? all.low : all.high}));
 }
 
 ValueId GraphBuilder::Reshaped(ValueId value, const Shape& shape) {
@@ -130,32 +158,39 @@ ValueId GraphBuilder::Reshaped(ValueId value, const Shape& shape) {
   if (const std::optional<Tensor> tensor = graph_.values[value].constant) {
     return Constant(tensor->Reshaped(shape));
   }
-  return Emit(Reshape{}, {value}, {dtype(value), shape});
+  return Append(Reshape{}, {value}, {dtype(value), shape}, ReshapedLength(value, shape));
 }
 
 ValueId GraphBuilder::Transposed(ValueId value, const Shape& permutation) {
   const Shape axes = Iota(rank(value));
   if (!std::ranges::is_permutation(permutation, axes)) {
-    Refuse("perm {} does not permute the axes of {}", ToString(permutation), ToString(shape(value)));
+    Refuse("perm {} does not permute the axes of {}", ToString(permutation),
+           ToString(shape(value)));
   }
   if (permutation == axes) return value;
-  return Emit(Transpose{permutation}, {value}, {dtype(value), Permuted(shape(value), permutation)});
+  std::optional<Length> as = length(value);
+  if (as) as->axis = static_cast<int>(Inverse(permutation)[as->axis]);
+  return Append(Transpose{permutation}, {value},
+                {dtype(value), Permuted(shape(value), permutation)}, as);
 }
 
 ValueId GraphBuilder::Sliced(ValueId value, int axis, int64_t start, int64_t count, int64_t step) {
   TensorType result = type(value);
   const int64_t extent = std::exchange(result.shape.at(axis), count);
-  if (count == 0) return Emit(Slice{axis, 0, 1}, {value}, result);
+  if (this->count(value, axis) && (count != extent || step != 1)) RefuseLength();
+  if (count == 0) return Append(Slice{axis, 0, 1}, {value}, result, std::nullopt);
   if (count == 1) step = 1;
   const auto inside = [&](int64_t position) { return position >= 0 && position < extent; };
   if (!inside(count - 1) || !inside(start) || step == 0 || step < -extent || step > extent ||
       !inside(start + (count - 1) * step)) {
-    Refuse("{} positions from {} do not fit axis {} of {}", count, start, axis, ToString(shape(value)));
+    Refuse("{} positions from {} do not fit axis {} of {}", count, start, axis,
+           ToString(shape(value)));
   }
   if (step == 1 && count == extent) return value;
-  if (step > 0) return Emit(Slice{axis, start, step}, {value}, result);
+  if (step > 0) return Append(Slice{axis, start, step}, {value}, result, length(value));
   const Formula positions = In(Positions(count, axis, rank(value))) * static_cast<double>(step);
-  return Map(At(In(value), rank(value) - 1 - axis, In(Map(positions + static_cast<double>(start)))));
+  return Map(
+      At(In(value), rank(value) - 1 - axis, In(Map(positions + static_cast<double>(start)))));
 }
 
 ValueId GraphBuilder::Joined(const std::vector<ValueId>& values, int axis) {
@@ -166,16 +201,26 @@ ValueId GraphBuilder::Joined(const std::vector<ValueId>& values, int axis) {
     // Exporters stand for "nothing yet" with an empty list, whatever the rank.
     if (shape(value) == Shape{0}) continue;
     if (extent == 0 && result.shape == Shape{0}) result = type(value);
-    if (axis < rank(value) && rank(value) == std::ssize(result.shape)) result.shape[axis] = shape(value)[axis];
+    if (axis < rank(value) && rank(value) == std::ssize(result.shape))
+      result.shape[axis] = shape(value)[axis];
     if (axis >= rank(value) || dtype(value) != result.dtype || shape(value) != result.shape) {
-      Refuse("cannot join {} and {} on axis {}", ToString(type(values[0])), ToString(type(value)), axis);
+      Refuse("cannot join {} and {} on axis {}", ToString(type(values[0])), ToString(type(value)),
+             axis);
     }
     extent += result.shape[axis];
     if (size(value) > 0) parts.push_back(value);
   }
   if (parts.size() == 1) return parts[0];
   if (axis < std::ssize(result.shape)) result.shape[axis] = extent;
-  return Emit(Concat{axis}, parts, result);
+  if (std::ranges::any_of(parts, [&](ValueId part) { return count(part, axis).has_value(); }))
+    return JoinedWithoutGaps(parts, axis);
+  std::optional<Length> common;
+  for (const ValueId part : parts) {
+    const std::optional<Length> own = length(part);
+    if (own.has_value() != length(parts[0]).has_value()) RefuseLength();
+    if (own) Match(common, *own);
+  }
+  return Append(Concat{axis}, parts, result, common);
 }
 
 ValueId GraphBuilder::Padded(ValueId value, int axis, int64_t before, int64_t after,
@@ -193,7 +238,8 @@ ValueId GraphBuilder::Padded(ValueId value, int axis, int64_t before, int64_t af
   const int64_t total = extent + before + after;
   const int64_t begin = std::clamp<int64_t>(before, 0, total);
   const int64_t end = std::clamp<int64_t>(before + extent, begin, total);
-  return Joined({border(begin), Sliced(value, axis, begin - before, end - begin), border(total - end)}, axis);
+  return Joined(
+      {border(begin), Sliced(value, axis, begin - before, end - begin), border(total - end)}, axis);
 }
 
 ValueId GraphBuilder::Taken(ValueId value, int axis, const Shape& positions) {
@@ -205,17 +251,24 @@ ValueId GraphBuilder::Taken(ValueId value, int axis, const Shape& positions) {
   }
   Shape along(rank(value), 1);
   along[axis] = count;
-  return Map(At(In(value), rank(value) - 1 - axis, In(Reshaped(Wholes(positions, DType::kInt32), along))));
+  return Map(
+      At(In(value), rank(value) - 1 - axis, In(Reshaped(Wholes(positions, DType::kInt32), along))));
 }
 
 ValueId GraphBuilder::CheckedPositions(ValueId indices, int64_t extent) {
+  return CheckedPositions(indices, Formula::Literal(static_cast<double>(extent), DType::kInt64),
+                          fmt::format("an axis of {}", extent));
+}
+
+ValueId GraphBuilder::CheckedPositions(ValueId indices, const Formula& extent,
+                                       const std::string& description) {
   if (dtype(indices) != DType::kInt64 && dtype(indices) != DType::kInt32) {
     Refuse("indices must be int32 or int64, not {}", Name(dtype(indices)));
   }
   const Formula index = In(indices);
-  const auto limit = static_cast<double>(extent);
-  Expect(Map(And(Less(index.Like(-limit - 1), index), Less(index, index.Like(limit)))),
-         fmt::format("an index is outside an axis of {}", extent));
+  const Formula limit = Cast(extent, index.dtype);
+  Expect(Map(And(Less(-1 - limit, index), Less(index, limit))),
+         "an index is outside " + description);
   return Map(Select(Less(index, index.Like(0)), index + limit, index));
 }
 

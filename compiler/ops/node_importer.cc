@@ -19,7 +19,16 @@ std::string NodeImporter::Choice(const std::string& name, const std::vector<std:
   return given;
 }
 
-int NodeImporter::Axis(int64_t absent, size_t rank) { return NormalizeAxis(Int("axis", absent), rank); }
+int NodeImporter::Axis(int64_t absent, size_t rank) {
+  return NormalizeAxis(Int("axis", absent), rank);
+}
+
+Subgraph NodeImporter::Graph(const std::string& name) {
+  const auto found = subgraphs_.find(name);
+  if (found == subgraphs_.end()) Refuse("attribute '{}' is missing, or is not a graph", name);
+  attributes_.erase(name);
+  return found->second;
+}
 
 void NodeImporter::CheckAttributesUsed() const {
   if (attributes_.empty()) return;
@@ -29,7 +38,8 @@ void NodeImporter::CheckAttributesUsed() const {
 
 Tensor NodeImporter::Fixed(const std::string& name, size_t index) const {
   std::optional<Tensor> tensor = graph_.constant(input(index));
-  if (!tensor) Refuse("'{}' depends on the model's input data, and must be known when compiling", name);
+  if (!tensor)
+    Refuse("'{}' depends on the model's input data, and must be known when compiling", name);
   return *std::move(tensor);
 }
 
@@ -62,6 +72,18 @@ Shape NormalizeAxes(Shape axes, size_t rank) {
     seen[axis] = true;
   }
   return axes;
+}
+
+std::pair<Shape, Shape> SlicedAxes(NodeImporter& node, int rank, size_t starts, size_t ends) {
+  Shape axes = node.Ints("axes", 3, 10);
+  Shape steps = node.Ints("steps", 4, 10);
+  if (axes.empty()) axes = Iota(starts);
+  if (steps.empty()) steps.assign(starts, 1);
+  if (ends != starts || axes.size() != starts || steps.size() != starts ||
+      std::ranges::count(steps, 0) > 0) {
+    Refuse("starts, ends, axes and steps differ in length, or a step is 0");
+  }
+  return {NormalizeAxes(axes, rank), steps};
 }
 
 DType ComputedType(int64_t code) {

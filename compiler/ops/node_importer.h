@@ -18,24 +18,37 @@ namespace hone {
 using Attribute = std::variant<std::monostate, int64_t, float, std::string, Shape,
                                std::vector<float>, Tensor, std::vector<std::string>>;
 
+struct Results;
+
+// A graph that a node has as an attribute.
+struct Subgraph {
+  // As declared, with 0 for an open extent. There is one for each output.
+  std::vector<Shape> output_shapes;
+  // Builds its nodes on these inputs, anew at each call, and returns its outputs.
+  std::function<Results(const std::vector<ValueId>& inputs)> import;
+};
+
 class NodeImporter {
  public:
   static constexpr ValueId kAbsent = -1;
 
   // `named_outputs` says which of the node's outputs have names.
   NodeImporter(GraphBuilder& graph, int opset, std::vector<ValueId> inputs,
-               std::vector<bool> named_outputs, std::map<std::string, Attribute> attributes)
+               std::vector<bool> named_outputs, std::map<std::string, Attribute> attributes,
+               std::map<std::string, Subgraph> subgraphs = {})
       : graph_(graph),
         opset_(opset),
         inputs_(std::move(inputs)),
         named_outputs_(std::move(named_outputs)),
-        attributes_(std::move(attributes)) {}
+        attributes_(std::move(attributes)),
+        subgraphs_(std::move(subgraphs)) {}
 
   int opset() const { return opset_; }
   const std::vector<ValueId>& inputs() const { return inputs_; }
   bool has_input(size_t index) const { return index < inputs_.size() && inputs_[index] != kAbsent; }
   // Refuses a node that lacks it.
   ValueId input(size_t index) const;
+  void Replace(size_t index, ValueId value) { inputs_.at(index) = value; }
   Formula In(size_t index) const { return graph_.In(input(index)); }
   size_t output_count() const { return named_outputs_.size(); }
   bool has_output(size_t index) const { return index < output_count() && named_outputs_[index]; }
@@ -56,6 +69,11 @@ class NodeImporter {
   int64_t Int(const std::string& name, int64_t absent) {
     return Take<int64_t>(name).value_or(absent);
   }
+  // The same, but leaves it unused.
+  int64_t Peek(const std::string& name, int64_t absent) const {
+    return NodeImporter(*this).Int(name, absent);
+  }
+  Subgraph Graph(const std::string& name);
   float Float(const std::string& name, float absent) { return Take<float>(name).value_or(absent); }
   // One of `choices`. The first is the default.
   std::string Choice(const std::string& name, const std::vector<std::string>& choices);
@@ -77,12 +95,16 @@ class NodeImporter {
   std::vector<ValueId> inputs_;
   std::vector<bool> named_outputs_;
   std::map<std::string, Attribute> attributes_;
+  std::map<std::string, Subgraph> subgraphs_;
 };
 
 // Counts a negative axis from the end.
 int NormalizeAxis(int64_t axis, size_t rank);
 // The same for a list, in which none may come twice.
 Shape NormalizeAxes(Shape axes, size_t rank);
+
+// The axes and steps of a Slice node that has this many starts and ends.
+std::pair<Shape, Shape> SlicedAxes(NodeImporter& node, int rank, size_t starts, size_t ends);
 
 // The type in which a tensor of ONNX's element type `code` is computed.
 DType ComputedType(int64_t code);

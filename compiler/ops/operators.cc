@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include "compiler/ops/bounded.h"
+
 namespace hone {
 namespace {
 
@@ -10,6 +12,7 @@ constexpr std::array kFamilies = {
     ArithmeticOperators,     //
     AttentionOperators,      //
     ConstantOperators,       //
+    ControlOperators,        //
     ConvOperators,           //
     CumulativeOperators,     //
     GatedOperators,          //
@@ -22,6 +25,9 @@ constexpr std::array kFamilies = {
     ReduceOperators,         //
     ResizeOperators,         //
     SamplingOperators,       //
+    ScatterOperators,        //
+    SelectionOperators,      //
+    SequenceOperators,       //
     ShapeOperators,          //
     SliceOperators,          //
     SoftmaxOperators,        //
@@ -55,7 +61,10 @@ std::string OperatorTable() {
         fmt::format("| {} | {} |\n", fmt::join(names, ", "), limits.empty() ? "None" : limits));
   }
   std::sort(rows.begin() + 1, rows.end());
-  return fmt::format("| Operators | Limits |\n| --- | --- |\n{}", fmt::join(rows, ""));
+  return fmt::format(
+      "| Operators | Limits |\n| --- | --- |\n{}\nAn input may have a length that depends on the "
+      "data in the operators that work element by element, and in {}.\n",
+      fmt::join(rows, ""), fmt::join(OperatorsTakingLengths(), ", "));
 }
 
 }  // namespace hone

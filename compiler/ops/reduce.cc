@@ -11,20 +11,6 @@ namespace {
 
 using Kind = Reduce::Kind;
 
-// What a reduction of no values gives.
-Tensor Neutral(Kind kind, DType dtype) {
-  const TensorType scalar = {dtype, {}};
-  if (kind == Kind::kSum || kind == Kind::kProduct) {
-    return Tensor::FromWholes(scalar, {kind == Kind::kSum ? 0 : 1});
-  }
-  if (IsFloat(dtype))
-    return Tensor::FromDoubles(scalar, {kind == Kind::kMin ? HUGE_VAL : -HUGE_VAL});
-  const bool has_sign = dtype != DType::kUint8 && dtype != DType::kBool;
-  const int64_t highest = has_sign ? INT64_MAX >> (64 - 8 * SizeOf(dtype)) : UINT8_MAX;
-  const int64_t lowest = has_sign ? -highest - 1 : 0;
-  return Tensor::FromWholes(scalar, {kind == Kind::kMin ? highest : lowest});
-}
-
 Shape WithoutAxes(const Shape& shape, const Shape& axes) {
   Shape result;
   for (int64_t axis = 0; axis < std::ssize(shape); ++axis) {
@@ -49,7 +35,7 @@ struct Reduction {
     if (g.size(input) > 0) return g.In(g.Reduced(kind, term, axes));
     Shape shape = g.shape(input);
     for (const int64_t axis : axes) shape[axis] = 1;
-    return g.In(g.Map(g.In(g.Constant(Neutral(kind, term.dtype))), shape));
+    return g.In(g.Map(g.In(g.Neutral(kind, term.dtype)), shape));
   }
   Formula Sum(const Formula& term) const { return Of(Kind::kSum, term); }
 };

@@ -41,15 +41,7 @@ Results ImportSlice(NodeImporter& node, GraphBuilder& g) {
   ValueId value = node.input(0);
   const Shape starts = node.Ints("starts", 1, 10);
   const Shape ends = node.Ints("ends", 2, 10);
-  Shape axes = node.Ints("axes", 3, 10);
-  Shape steps = node.Ints("steps", 4, 10);
-  if (axes.empty()) axes = Iota(starts.size());
-  if (steps.empty()) steps.assign(starts.size(), 1);
-  if (ends.size() != starts.size() || axes.size() != starts.size() ||
-      steps.size() != starts.size() || std::ranges::count(steps, 0) > 0) {
-    Refuse("starts, ends, axes and steps differ in length, or a step is 0");
-  }
-  axes = NormalizeAxes(axes, g.rank(value));
+  const auto [axes, steps] = SlicedAxes(node, g.rank(value), starts.size(), ends.size());
   for (size_t index = 0; index < axes.size(); ++index) {
     const auto axis = static_cast<int>(axes[index]);
     const int64_t extent = g.shape(value)[axis];

@@ -10,11 +10,13 @@ struct Pass {
   void (*run)(Graph&);
 };
 
-constexpr std::array<Pass, 10> kPasses = {{
+constexpr std::array<Pass, 11> kPasses = {{
     // Before folding, which would give each reader of a transposed weight a copy of its own.
     {"merge-duplicates", MergeDuplicates},
     // Early, because it turns a batch norm's four tensors into one scale and one shift.
     {"fold-constants", FoldConstants},
+    // After folding, so that the weights that a region reads are constants.
+    {"optimize-regions", OptimizeRegions},
     {"inline-scalars", InlineScalars},
     // Brings elementwise nodes, and pads, next to their convs. It makes views of constants.
     {"hoist-over-views", HoistOverViews},

@@ -13,6 +13,9 @@ void RemoveDeadCode(Graph& graph);
 // Replaces nodes whose inputs are all constants by their values.
 void FoldConstants(Graph& graph);
 
+// Moves constants into the regions that read them, and runs every pass on those.
+void OptimizeRegions(Graph& graph);
+
 // Computes equal views and formulas once, and joins or cancels views that follow each other.
 void MergeDuplicates(Graph& graph);
 

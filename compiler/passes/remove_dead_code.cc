@@ -10,7 +10,10 @@ void RemoveDeadCode(Graph& graph) {
     return std::holds_alternative<Assert>(node.op) ||
            std::ranges::any_of(node.outputs, [&](ValueId value) { return live[value]; });
   };
-  for (const Output& output : graph.outputs) live[output.value] = true;
+  for (const Output& output : graph.outputs) {
+    live[output.value] = true;
+    if (output.length) live[output.length->count] = true;
+  }
   for (size_t index = graph.nodes.size(); index-- > 0;) {
     if (!needed(graph.nodes[index])) continue;
     for (const ValueId input : graph.nodes[index].inputs) live[input] = true;

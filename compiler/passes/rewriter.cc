@@ -110,7 +110,10 @@ void Rewriter::Run(const std::function<ValueId(const Node&)>& replace) {
       renamed[node.outputs[0]] = replace(node);
     }
   }
-  for (Output& output : graph_.outputs) output.value = renamed[output.value];
+  for (Output& output : graph_.outputs) {
+    output.value = renamed[output.value];
+    if (output.length) output.length->count = renamed[output.length->count];
+  }
 }
 
 }  // namespace hone

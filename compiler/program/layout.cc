@@ -16,6 +16,7 @@ std::optional<Order> WantedOfInput(const Graph& graph, const Node& node, int ind
                                    const std::optional<Order>& of_output) {
   const Shape& shape = graph.shape(node.inputs[index]);
   const TensorType& output = graph.values[node.outputs[0]].type;
+  if (std::holds_alternative<Routine>(node.op)) return Iota(shape.size());
   if (shape.size() != output.shape.size() && !std::holds_alternative<Reshape>(node.op))
     return std::nullopt;
   if (const Stage* stage = node.stage(); stage != nullptr && stage->windowed()) {
@@ -94,10 +95,11 @@ std::optional<Shape> CommonSplit(const Shape& a, const Shape& b) {
   return split.size() <= kMaxRank ? std::optional(split) : std::nullopt;
 }
 
-std::vector<std::optional<Order>> WantedOrders(const Graph& graph) {
+Orders WantedOrders(const Graph& graph, const Orders& of_outputs) {
   std::vector<std::optional<Order>> wanted(graph.values.size());
-  for (const Output& output : graph.outputs)
-    wanted[output.value] = Iota(graph.shape(output.value).size());
+  for (size_t index = 0; const Output& output : graph.outputs)
+    wanted[output.value] =
+        of_outputs.empty() ? Iota(graph.shape(output.value).size()) : of_outputs[index++];
   // Backwards, so that the first reader has the last word.
   for (const Node& node : std::views::reverse(graph.nodes)) {
     for (int index = 0; !node.outputs.empty() && index < std::ssize(node.inputs); ++index) {

@@ -28,7 +28,10 @@ std::optional<Operand> ViewBackward(const Graph& graph, const Node& node, const 
 // The shape that splits both `a` and `b` and merges none of their axes, if there is one.
 std::optional<Shape> CommonSplit(const Shape& a, const Shape& b);
 
-// For each value, the order in which its readers would need no copy, if they care.
-std::vector<std::optional<Order>> WantedOrders(const Graph& graph);
+using Orders = std::vector<std::optional<Order>>;
+
+// For each value, the order in which its readers would need no copy, if they care. `of_outputs`
+// says so for those outside a region. Without it, they want row-major order.
+Orders WantedOrders(const Graph& graph, const Orders& of_outputs = {});
 
 }  // namespace hone

@@ -249,8 +249,6 @@ void Lowering::LowerNode(const Node& node, const Concat& op) {
   }
 }
 
-void Lowering::LowerNode(const Node& /*node*/, const Assert& /*op*/) {}
-
 void Lowering::LowerNodes() {
   for (const Node& node : graph_.nodes)
     std::visit([&](const auto& op) { LowerNode(node, op); }, node.op);
@@ -266,10 +264,13 @@ void Lowering::Deliver(const Output& output) {
       view.operand == dense) {
     buffer.kind = Buffer::Kind::kOutput;
     program_.outputs.push_back({output.name, wanted, view.location.buffer});
-    return;
+  } else {
+    Copy(output.name + " (layout)", view,
+         {{program_.AddPort(Buffer::Kind::kOutput, output.name, wanted)}, dense});
   }
-  Copy(output.name + " (layout)", view,
-       {{program_.AddPort(Buffer::Kind::kOutput, output.name, wanted)}, dense});
+  if (!output.length) return;
+  program_.outputs.back().type.bounded_axis = output.length->axis;
+  program_.outputs.back().length = Read(output.length->count).location;
 }
 
 Program Lower(const Graph& graph) {

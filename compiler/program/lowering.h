@@ -19,11 +19,11 @@ struct View {
 
 class Lowering {
  public:
-  Lowering(const Graph& graph, Program& program)
+  Lowering(const Graph& graph, Program& program, const Orders& of_outputs = {})
       : graph_(graph),
         program_(program),
         uses_(graph),
-        wanted_(WantedOrders(graph)),
+        wanted_(WantedOrders(graph, of_outputs)),
         views_(graph.values.size()) {}
 
   // Says where one of the graph's inputs is.
@@ -56,6 +56,17 @@ class Lowering {
   void LowerNode(const Node& node, const Concat& op);
   void LowerNode(const Node& node, const Slice& op);
   void LowerNode(const Node& node, const Assert& op);
+  void LowerNode(const Node& node, const Routine& op);
+  void LowerNode(const Node& node, const If& op);
+  void LowerNode(const Node& node, const Loop& op);
+
+  void AddRoutine(const std::string& name, const Routine& routine, const std::vector<View>& inputs,
+                  const View& output);
+  // Returns where the region's outputs are.
+  std::vector<View> LowerRegion(const Graph& region, const std::vector<View>& inputs,
+                                const Orders& wanted);
+  void BringHome(const std::string& name, std::vector<View> results,
+                 const std::vector<View>& homes);
 
   const Graph& graph_;
   Program& program_;

@@ -24,6 +24,12 @@ Status CheckPorts(const Program& program, const std::vector<Port>& ports, Buffer
   for (const Port& port : ports) {
     HONE_RETURN_IF_ERROR(CheckShape(port.type.shape));
     HONE_RETURN_IF_ERROR(CheckFits(program, {port.buffer}, port.type.bytes()));
+    if (const std::optional<int> axis = port.type.bounded_axis) {
+      if (kind != Buffer::Kind::kOutput || *axis < 0 || *axis >= std::ssize(port.type.shape)) {
+        return BadInput("a port cannot have a bounded axis {}", *axis);
+      }
+      HONE_RETURN_IF_ERROR(CheckFits(program, port.length, SizeOf(DType::kInt64)));
+    }
     if (program.buffers[port.buffer].kind == kind &&
         program.buffers[port.buffer].bytes == port.type.bytes())
       taken[port.buffer] = true;
@@ -33,6 +39,35 @@ Status CheckPorts(const Program& program, const std::vector<Port>& ports, Buffer
     return BadInput("ports and buffers do not pair up");
   }
   return OkStatus();
+}
+
+Status CheckControls(const Program& program) {
+  int position = 0;
+  for (const Control& control : program.controls) {
+    if (control.before_step < position || control.before_step > std::ssize(program.steps) ||
+        control.target < 0 || control.target >= std::ssize(program.controls)) {
+      return BadInput("a control is out of place");
+    }
+    position = control.before_step;
+    if (control.conditional()) HONE_RETURN_IF_ERROR(CheckFits(program, control.condition, 1));
+  }
+  return OkStatus();
+}
+
+std::string ToString(const Control& control) {
+  const std::string unless =
+      fmt::format("unless b{}+{}", control.condition.buffer, control.condition.offset);
+  switch (control.kind) {
+    case Control::Kind::kLabel:
+      break;
+    case Control::Kind::kJump:
+      return fmt::format(" jump to c{}", control.target);
+    case Control::Kind::kJumpUnless:
+      return fmt::format(" jump to c{} {}", control.target, unless);
+    case Control::Kind::kFailUnless:
+      return fmt::format(" fail {}  # {}", unless, absl::Utf8SafeCEscape(control.message));
+  }
+  return "";
 }
 
 }  // namespace
@@ -57,16 +92,64 @@ int64_t Program::weight_bytes() const {
   return total;
 }
 
+std::vector<StepRange> Program::Loops() const {
+  std::vector<StepRange> loops;
+  for (int index = 0; index < std::ssize(controls); ++index) {
+    const Control& control = controls[index];
+    if (control.jumps() && control.target <= index) {
+      loops.push_back({controls[control.target].before_step, control.before_step});
+    }
+  }
+  return loops;
+}
+
+std::vector<Lifetime> Lifetimes(const Program& program) {
+  std::vector<Lifetime> lives(program.buffers.size());
+  const auto touch = [&](const Location& location, int position) {
+    Lifetime& life = lives[location.buffer];
+    life = {program.buffers[location.buffer].bytes,
+            life.last < 0 ? position : std::min(life.first, position),
+            std::max(life.last, position)};
+  };
+  const auto count = static_cast<int>(program.steps.size());
+  for (int position = 0; position < count; ++position) {
+    for (const Location& input : program.steps[position].inputs) touch(input, position);
+    touch(program.steps[position].output, position);
+  }
+  for (const Control& control : program.controls) {
+    if (control.conditional()) touch(control.condition, control.before_step);
+  }
+  for (const Port& port : program.outputs) {
+    if (port.type.bounded_axis) touch(port.length, count);
+  }
+  // What enters or leaves a loop lasts through all of it, and past its last step.
+  for (const auto [begin, end] : program.Loops()) {
+    for (Lifetime& life : lives) {
+      if (life.first < end && life.last >= begin && (life.first < begin || life.last >= end)) {
+        life = {life.bytes, std::min(life.first, begin), std::max(life.last, end)};
+      }
+    }
+  }
+  return lives;
+}
+
+bool MayOverwrite(const Step& step, int input) {
+  const Workload& workload = step.workload;
+  const Formula& epilogue = workload.stage().epilogue;
+  const bool in_step =
+      workload.routine() != nullptr
+          ? workload.routine()->scatters() && input == 0
+          : !epilogue.Uses(Formula::Op::kAt) && std::ranges::count(epilogue.Inputs(), input) > 0;
+  return in_step && workload.overwrites < 0 && step.inputs[input].offset == step.output.offset &&
+         workload.inputs[input] == workload.output &&
+         std::ranges::count(step.inputs, step.inputs[input].buffer, &Location::buffer) == 1;
+}
+
 void OverwriteDeadInputs(Program& program) {
   const size_t count = program.buffers.size();
-  std::vector<int> last_use(count);
+  std::vector<Lifetime> lives = Lifetimes(program);
   std::vector<int> writers(count);
-  for (int position = 0; position < std::ssize(program.steps); ++position) {
-    const Step& step = program.steps[position];
-    for (const Location& input : step.inputs) last_use[input.buffer] = position;
-    last_use[step.output.buffer] = position;
-    ++writers[step.output.buffer];
-  }
+  for (const Step& step : program.steps) ++writers[step.output.buffer];
   std::vector<int> merged_into(count, -1);
   const auto redirect = [&](Location& location) {
     if (merged_into[location.buffer] >= 0) location.buffer = merged_into[location.buffer];
@@ -76,20 +159,23 @@ void OverwriteDeadInputs(Program& program) {
     std::ranges::for_each(step.inputs, redirect);
     const int output = step.output.buffer;
     if (program.buffers[output].kind != Buffer::Kind::kWorkspace || writers[output] > 1) continue;
-    if (step.workload.stage().epilogue.Uses(Formula::Op::kAt)) continue;
-    for (const int index : step.workload.stage().epilogue.Inputs()) {
+    for (int index = 0; index < std::ssize(step.inputs); ++index) {
       const Location& input = step.inputs[index];
       const Buffer& buffer = program.buffers[input.buffer];
-      if (buffer.kind == Buffer::Kind::kWorkspace && last_use[input.buffer] == position &&
-          buffer.bytes >= program.buffers[output].bytes && input.offset == step.output.offset &&
-          step.workload.inputs[index] == step.workload.output &&
-          std::ranges::count(step.inputs, input.buffer, &Location::buffer) == 1) {
+      if (buffer.kind == Buffer::Kind::kWorkspace && lives[input.buffer].last == position &&
+          buffer.bytes >= program.buffers[output].bytes && MayOverwrite(step, index)) {
         step.workload.overwrites = index;
         step.output.buffer = merged_into[output] = input.buffer;
-        last_use[input.buffer] = last_use[output];
+        lives[input.buffer].last = lives[output].last;
         break;
       }
     }
+  }
+  for (Control& control : program.controls) {
+    if (control.conditional()) redirect(control.condition);
+  }
+  for (Port& port : program.outputs) {
+    if (port.type.bounded_axis) redirect(port.length);
   }
 }
 
@@ -131,7 +217,7 @@ Status CheckProgram(const Program& program) {
     if (program.buffers[step.output.buffer].given())
       return BadInput("a step writes to an input or a constant");
   }
-  return OkStatus();
+  return CheckControls(program);
 }
 
 std::string ToString(const Program& program) {
@@ -139,7 +225,15 @@ std::string ToString(const Program& program) {
     return fmt::format("b{}+{}{}", location.buffer, location.offset, ToString(operand.strides));
   };
   std::string text;
+  size_t next = 0;
+  const auto add_controls = [&](int64_t position) {
+    for (; next < program.controls.size() && program.controls[next].before_step == position;
+         ++next) {
+      text += fmt::format("c{}:{}\n", next, ToString(program.controls[next]));
+    }
+  };
   for (const Step& step : program.steps) {
+    add_controls(&step - program.steps.data());
     std::vector<std::string> inputs;
     inputs.reserve(step.inputs.size());
     for (size_t index = 0; index < step.inputs.size(); ++index) {
@@ -149,6 +243,7 @@ std::string ToString(const Program& program) {
                         ToString(step.workload.stage()), fmt::join(inputs, ", "),
                         absl::Utf8SafeCEscape(step.name));
   }
+  add_controls(std::ssize(program.steps));
   return text;
 }
 

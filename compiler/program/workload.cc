@@ -48,6 +48,23 @@ Status CheckFormula(const Workload& workload, const Formula& formula, const Shap
   return OkStatus();
 }
 
+Status CheckRoutineOperands(const Workload& workload, const Routine& routine) {
+  std::vector<Operand> operands = workload.inputs;
+  operands.push_back(workload.output);
+  std::vector<TensorType> types;
+  for (const Operand& operand : operands) {
+    HONE_RETURN_IF_ERROR(CheckOperand(operand, operand.shape.size()));
+    if (operand.strides != DenseStrides(operand.shape))
+      return BadInput("an operand of {} is not dense", ToString(routine));
+    types.push_back({operand.dtype, operand.shape});
+  }
+  if (workload.stage() != Stage{routine} || workload.overwrites < -1 ||
+      workload.overwrites > (routine.scatters() ? 0 : -1)) {
+    return BadInput("{} takes no formulas, and overwrites only rows", ToString(routine));
+  }
+  return CheckRoutine(routine, {types.begin(), types.end() - 1}, types.back());
+}
+
 }  // namespace
 
 int64_t Operand::extent_bytes() const {
@@ -73,6 +90,10 @@ const Conv* Workload::conv() const {
   return stages.size() == 1 ? std::get_if<Conv>(&stages[0].anchor) : nullptr;
 }
 
+const Routine* Workload::routine() const {
+  return stages.size() == 1 ? std::get_if<Routine>(&stages[0].anchor) : nullptr;
+}
+
 double Workload::flops() const {
   double total = 0;
   for (const Stage& each : stages) {
@@ -88,6 +109,7 @@ Status CheckWorkload(const Workload& workload) {
   if (workload.stages.size() != 1) return BadInput("no template takes a group of stages");
   if (workload.inputs.size() > size_t{2} * kMaxFormulaSize)
     return BadInput("a workload has too many inputs");
+  if (const Routine* routine = workload.routine()) return CheckRoutineOperands(workload, *routine);
   const Stage& stage = workload.stage();
   const Shape& output = workload.output.shape;
   HONE_RETURN_IF_ERROR(CheckAnchor(stage.anchor));

@@ -28,14 +28,15 @@ Shape MemoryOrder(const Operand& operand);
 enum class Precision : uint8_t { kFp32 = 1 };
 
 // All that a kernel's code depends on, with no names and no data. Operands have the output's rank,
-// which is four for a conv or a pool. Inputs are numbered in order of use, so that equal layers
-// have equal workloads.
+// which is four for a conv or a pool; a routine's have their own. Inputs are numbered in order of
+// use, so that equal layers have equal workloads.
 struct Workload {
   std::vector<Stage> stages;
   std::vector<Operand> inputs;
   Operand output;
   Precision precision = Precision::kFp32;
-  // The input, if any, that the output overwrites. Only the epilogue reads it.
+  // The input, if any, that the output overwrites. Only the epilogue reads it, or it is the rows of
+  // a scatter.
   int overwrites = -1;
 
   static Workload Copy(const Operand& from, const Operand& to) {
@@ -46,6 +47,7 @@ struct Workload {
   const Stage& stage() const;
   // The conv, if that is the single stage's anchor.
   const Conv* conv() const;
+  const Routine* routine() const;
   // A conv's, counted as the direct algorithm does them.
   double flops() const;
 

@@ -7,8 +7,12 @@
 
 namespace hone {
 
-// `inputs` must have the types of the graph's inputs.
-std::vector<Tensor> Interpret(const Graph& graph, const std::vector<Tensor>& inputs);
+// `inputs` must have the types of the graph's inputs. Outputs have their real extents. An Assert
+// that fails is bad input.
+StatusOr<std::vector<Tensor>> Interpret(const Graph& graph, const std::vector<Tensor>& inputs);
+
+// The one output, of `type`, of a node that has no regions.
+Tensor Evaluate(const Node& node, const std::vector<Tensor>& inputs, const TensorType& type);
 
 // If every input of `node` is a constant, makes its output one too and returns true.
 bool FoldNode(Graph& graph, const Node& node);

@@ -111,11 +111,12 @@ Scalar StageReference::ReduceAxes(const Reduce& reduce, const Shape& at) const {
 }
 
 Scalar StageReference::Combine(const Shape& index) const {
-  return std::visit(Overloaded{[](const Map&) { return Scalar{}; },
-                               [&](const Conv& op) { return Convolve(op, AsImage(index, 0)); },
-                               [&](const Pool& op) { return PoolWindow(op, AsImage(index, 0)); },
-                               [&](const Reduce& op) { return ReduceAxes(op, index); }},
-                    stage_.anchor);
+  return std::visit(
+      Overloaded{[](const Map&) { return Scalar{}; }, [](const Routine&) { return Scalar{}; },
+                 [&](const Conv& op) { return Convolve(op, AsImage(index, 0)); },
+                 [&](const Pool& op) { return PoolWindow(op, AsImage(index, 0)); },
+                 [&](const Reduce& op) { return ReduceAxes(op, index); }},
+      stage_.anchor);
 }
 
 StageReference::Element StageReference::At(const Shape& index) const {

@@ -119,7 +119,11 @@ Template DirectTemplate();
 Template ElementwiseTemplate();
 Template ReductionTemplate();
 Template RearrangeTemplate();
+Template PartitionTemplate();
+Template RankingTemplate();
+Template ScatterTemplate();
 Template SlidingTemplate();
+Template SuppressionTemplate();
 Template WinogradTemplate();
 
 }  // namespace hone

@@ -6,8 +6,10 @@ namespace hone {
 namespace {
 
 std::vector<Template> Applicable(const Workload& workload) {
-  std::vector<Template> all = {DirectTemplate(),      WinogradTemplate(),  SlidingTemplate(),
-                               ElementwiseTemplate(), RearrangeTemplate(), ReductionTemplate()};
+  std::vector<Template> all = {DirectTemplate(),      WinogradTemplate(),    SlidingTemplate(),
+                               ElementwiseTemplate(), RearrangeTemplate(),   ReductionTemplate(),
+                               RankingTemplate(),     SuppressionTemplate(), PartitionTemplate(),
+                               ScatterTemplate()};
   std::erase_if(all, [&](const Template& each) {
     return workload.stages.size() != 1 || !each.applies(workload);
   });

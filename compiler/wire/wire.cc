@@ -75,6 +75,7 @@ void Write(const Stage& stage, proto::Stage* out) {
   };
   std::visit(
       Overloaded{[](const Map&) {},
+                 [&](const Routine& routine) { out->set_routine(static_cast<int>(routine.kind)); },
                  [&](const Reduce& reduce) {
                    proto::Reduce* message = out->mutable_reduce();
                    message->set_kind(static_cast<int>(reduce.kind));
@@ -109,6 +110,10 @@ StatusOr<Stage> Read(const proto::Stage& in) {
                           EnumFrom(pool.kind(), Pool::Kind::kAverageWithPadding, "pool"));
     stage.anchor =
         Pool{kind, pool.batch(), pool.channels(), Read(pool.height()), Read(pool.width())};
+  } else if (in.has_routine()) {
+    HONE_ASSIGN_OR_RETURN(const auto kind,
+                          EnumFrom(in.routine(), Routine::Kind::kScatterMin, "routine"));
+    stage.anchor = Routine{kind};
   } else if (in.has_reduce()) {
     HONE_ASSIGN_OR_RETURN(const auto kind,
                           EnumFrom(in.reduce().kind(), Reduce::Kind::kMin, "reduction"));
@@ -143,11 +148,29 @@ void Write(const Port& port, proto::Program::Port* out) {
   out->set_dtype(static_cast<int>(port.type.dtype));
   out->mutable_shape()->Assign(port.type.shape.begin(), port.type.shape.end());
   out->set_buffer(port.buffer);
+  if (!port.type.bounded_axis) return;
+  out->set_bounded_axis(*port.type.bounded_axis);
+  Write(port.length, out->mutable_length());
 }
 
 StatusOr<Port> Read(const proto::Program::Port& in) {
   HONE_ASSIGN_OR_RETURN(const DType dtype, ReadDType(in.dtype()));
-  return Port{"", {dtype, ShapeOf(in.shape())}, in.buffer()};
+  Port port = {"", {dtype, ShapeOf(in.shape())}, in.buffer(), Read(in.length())};
+  if (in.has_length()) port.type.bounded_axis = in.bounded_axis();
+  return port;
+}
+
+void Write(const Control& control, proto::Program::Control* out) {
+  out->set_kind(static_cast<int>(control.kind));
+  out->set_before_step(control.before_step);
+  Write(control.condition, out->mutable_condition());
+  out->set_target(control.target);
+}
+
+StatusOr<Control> Read(const proto::Program::Control& in) {
+  HONE_ASSIGN_OR_RETURN(const auto kind,
+                        EnumFrom(in.kind(), Control::Kind::kFailUnless, "control"));
+  return Control{kind, in.before_step(), Read(in.condition()), in.target()};
 }
 
 template <typename Messages, typename T>
@@ -197,6 +220,7 @@ proto::Program ToProto(const Program& program) {
   }
   for (const Port& port : program.inputs) Write(port, out.add_inputs());
   for (const Port& port : program.outputs) Write(port, out.add_outputs());
+  for (const Control& control : program.controls) Write(control, out.add_controls());
   return out;
 }
 
@@ -215,6 +239,7 @@ StatusOr<Program> FromProto(const proto::Program& message) {
   }
   HONE_RETURN_IF_ERROR(ReadAll(message.inputs(), program.inputs));
   HONE_RETURN_IF_ERROR(ReadAll(message.outputs(), program.outputs));
+  HONE_RETURN_IF_ERROR(ReadAll(message.controls(), program.controls));
   HONE_RETURN_IF_ERROR(CheckProgram(program));
   return program;
 }

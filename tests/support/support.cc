@@ -93,7 +93,7 @@ void ExpectClose(const std::vector<Tensor>& actual, const std::vector<Tensor>& e
 
 void ExpectMatchesReference(const Graph& graph) {
   const std::vector<Tensor> inputs = RandomInputs(graph);
-  ExpectClose(CompileAndRun(graph, inputs, SettingFor("native")), Interpret(graph, inputs));
+  ExpectClose(CompileAndRun(graph, inputs, SettingFor("native")), Must(Interpret(graph, inputs)));
 }
 
 }  // namespace hone

@@ -26,7 +26,9 @@ enum hone_request_kind {
    * hone_machine. */
   HONE_PROBE = 7,
   /* Replies with a double: the time of a fixed chain of multiplications, which shows the clock. */
-  HONE_PACE = 8
+  HONE_PACE = 8,
+  /* Replies with the number of elements, an int64_t, in each output of the last run. */
+  HONE_SIZES = 9
 };
 
 typedef struct hone_request {
@@ -37,7 +39,10 @@ typedef struct hone_request {
   int64_t payload_bytes;
 } hone_request;
 
-/* If `failed`, the payload says why. */
+/* The second is for a module that returned HONE_BAD_DATA. */
+enum hone_failure { HONE_FAILED = 1, HONE_FAILED_ON_DATA = 2 };
+
+/* If `failed` is not 0, the payload says why. */
 typedef struct hone_reply {
   int64_t failed;
   int64_t payload_bytes;

@@ -31,6 +31,8 @@ static int64_t buffer_count;
 static buffer workspace;
 static void* library;
 static int library_file = -1;
+static int64_t* output_sizes;
+static int64_t output_count;
 
 /* The runner ends when its worker goes away, or when it cannot go on at all. */
 static void* must(void* result) {
@@ -61,7 +63,7 @@ static void reply(int failed, const void* payload, int64_t bytes) {
 }
 
 static void conclude(const char* error) {
-  reply(error != NULL, error, error ? (int64_t)strlen(error) : 0);
+  reply(error ? HONE_FAILED : 0, error, error ? (int64_t)strlen(error) : 0);
 }
 
 static const char* allocate(buffer* target, int64_t bytes) {
@@ -131,6 +133,22 @@ static void bind_tensors(const hone_module* module, const hone_binding* bindings
   }
 }
 
+static void note_sizes(const hone_tensor* outputs, int32_t count) {
+  output_sizes = must(realloc(output_sizes, (count + 1) * sizeof *output_sizes));
+  output_count = count;
+  for (int32_t index = 0; index < count; ++index) {
+    output_sizes[index] = 1;
+    for (int32_t axis = 0; axis < outputs[index].rank; ++axis)
+      output_sizes[index] *= outputs[index].shape[axis];
+  }
+}
+
+static void fill(char* data, int64_t bytes, const void* word) {
+  int64_t done = 0;
+  for (; done + 4 <= bytes; done += 4) memcpy(data + done, word, 4);
+  memcpy(data + done, word, bytes - done);
+}
+
 static void time_runs(const hone_module* module, hone_context* context,
                       const hone_run_request* request) {
   const hone_binding* bindings = (const hone_binding*)(request + 1);
@@ -160,9 +178,11 @@ static void time_runs(const hone_module* module, hone_context* context,
   /* Before the reply, so that no thread still spins when the worker wakes. */
   module->destroy(context);
   if (status == HONE_OK) {
+    note_sizes(tensors + module->input_count, module->output_count);
     reply(0, times, runs * width * (int64_t)sizeof *times);
   } else {
-    conclude(error.message);
+    reply(status == HONE_BAD_DATA ? HONE_FAILED_ON_DATA : HONE_FAILED, error.message,
+          (int64_t)strlen(error.message));
   }
   free(times);
   free(tensors);
@@ -241,13 +261,10 @@ static void serve(const hone_request* request) {
     case HONE_ALLOCATE:
       conclude(allocate(find_buffer(request->buffer), request->bytes));
       break;
-    case HONE_FILL: {
-      uint32_t* words = (uint32_t*)locate(request->buffer, request->offset, request->bytes);
-      const uint32_t word = *(const uint32_t*)payload;
-      for (int64_t index = 0; index < request->bytes / 4; ++index) words[index] = word;
+    case HONE_FILL:
+      fill(locate(request->buffer, request->offset, request->bytes), request->bytes, payload);
       conclude(NULL);
       break;
-    }
     case HONE_READ:
       reply(0, locate(request->buffer, request->offset, request->bytes), request->bytes);
       break;
@@ -259,6 +276,9 @@ static void serve(const hone_request* request) {
       break;
     case HONE_PACE:
       measure_pace();
+      break;
+    case HONE_SIZES:
+      reply(0, output_sizes, output_count * (int64_t)sizeof *output_sizes);
       break;
     default:
       conclude("unknown request");

@@ -24,11 +24,11 @@ static const double kSleepAfterSeconds = 500e-6;
 /* Tickets that stand for no run. */
 enum { kPending = -1, kClosing = -2 };
 
-typedef struct run {
+typedef struct hone_stretch {
   int64_t ticket;
   int32_t begin;
   int32_t end;
-} run;
+} hone_stretch;
 
 /* Parts are numbered on from phase to phase and from run to run. Nothing is ever reset, so a
  * thread that wakes up late finds the old numbers taken and moves on. */
@@ -92,7 +92,7 @@ static void drain(const member* self, int32_t owner, const hone_phase* phase, in
   if (done > 0) atomic_fetch_add(&pool->parts_done, done);
 }
 
-static void take_part(const member* self, run work, double* seconds) {
+static void take_part(const member* self, hone_stretch work, double* seconds) {
   hone_pool* pool = self->pool;
   int64_t first = work.ticket;
   double started = seconds ? hone_seconds() : 0;
@@ -116,13 +116,13 @@ static void take_part(const member* self, run work, double* seconds) {
   }
 }
 
-static run await_run(hone_pool* pool, int64_t last_seen) {
+static hone_stretch await_run(hone_pool* pool, int64_t last_seen) {
   waiter state = {0, 0};
   for (;;) {
     const unsigned alarm = atomic_load(&pool->alarm);
     const int64_t ticket = atomic_load(&pool->ticket);
     if (ticket != last_seen && ticket != kPending) {
-      const run work = {ticket, atomic_load(&pool->begin), atomic_load(&pool->end)};
+      const hone_stretch work = {ticket, atomic_load(&pool->begin), atomic_load(&pool->end)};
       /* Otherwise the phases may be those of a later run. */
       if (atomic_load(&pool->ticket) == ticket) return work;
     }
@@ -164,7 +164,7 @@ static void keep_helpers_away(hone_pool* pool) {
 static void* serve(void* argument) {
   const member* self = argument;
   hone_set_float_mode(kHoneFlushingMode);
-  for (run work = await_run(self->pool, kPending); work.ticket != kClosing;
+  for (hone_stretch work = await_run(self->pool, kPending); work.ticket != kClosing;
        work = await_run(self->pool, work.ticket)) {
     take_part(self, work, NULL);
   }
@@ -206,7 +206,7 @@ void hone_pool_run(hone_pool* pool, int32_t begin, int32_t end, double* seconds)
   if (begin == end) return;
   const unsigned long mode = hone_float_mode();
   hone_set_float_mode(kHoneFlushingMode);
-  const run work = {atomic_load(&pool->parts_done), begin, end};
+  const hone_stretch work = {atomic_load(&pool->parts_done), begin, end};
   keep_helpers_away(pool);
   if (atomic_load(&pool->begin) != begin || atomic_load(&pool->end) != end) {
     atomic_store(&pool->ticket, kPending);

@@ -51,7 +51,8 @@ TEST_F(FarmTest, TunesAndRunsAModelThatLoopsSelectsAndFails) {
         ModelFromText(
             R"((float[1,8,5,5] x, int64[1] i) => (int64[] found, bool[] above, int64[] picked) {
     y = Loop(two, yes, x) <body = b (int64 n, bool c, float[] s) => (bool c, float[] next) {
-      next = Conv<pads = [1, 1, 1, 1]>(s, w, bias) }>
+      half = Conv<pads = [1, 1, 1, 1]>(s, w)
+      next = Conv<pads = [1, 1, 1, 1]>(half, w, bias) }>
     above = Greater(y, nil)
     found = NonZero(above)
     picked = Gather(at0, i) })",
@@ -59,7 +60,7 @@ TEST_F(FarmTest, TunesAndRunsAModelThatLoopsSelectsAndFails) {
   StartServer();
   StartWorker("worker", "--key lab");
   EXPECT_TRUE(
-      Json<proto::Progress>(Admin("tune loop.onnx --device lab --trials 4")).has_tuned_ms());
+      Json<proto::Progress>(Admin("tune loop.onnx --device lab --trials 10")).has_tuned_ms());
   const auto run = Json<proto::RunReport>(
       Admin("run loop.onnx --device lab --fill-mode zeros --check loop.onnx --profile"));
   EXPECT_TRUE(run.check_passed());

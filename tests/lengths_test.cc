@@ -1,6 +1,8 @@
 // Operators that pick or place elements by the data, and the lengths that come of them.
 #include <cmath>
 
+#include "compiler/reference/interpreter.h"
+#include "tests/support/any_target.h"
 #include "tests/support/twin.h"
 
 namespace hone {
@@ -86,6 +88,38 @@ TEST(SelectionTest, NonZeroIsDenseAtItsRealShape) {
   EXPECT_THAT(twin.Run({{0, 4, 0, -1, 0, 2}, Coarse(21007, 1)})[0], Is({2, 3}, {0, 1, 1, 1, 0, 2}));
   EXPECT_THAT(twin.Run({{0}, {1}})[0], Is({2, 0}, {}));
 }
+
+class RoutineTest : public testing::TestWithParam<std::string> {};
+
+// Sums over what was selected, so that every output has a fixed shape.
+TEST_P(RoutineTest, MatchesTheReferenceOnGuardedBuffers) {
+  if (!CanRun(GetParam())) GTEST_SKIP();
+  const Graph graph =
+      Must(
+          ImportText(
+              R"((float[1,301,4] boxes, float[1,3,301] scores, int64[301] wide, int64[301] places) =>
+      (int64[] high, int64[] low, int64[] wide_order, int64[] kept_sum, int64[] found_sum, int64[] totals) {
+    a, high = TopK(scores, at2)
+    b, low = TopK<largest = 0>(scores, at2)
+    c, wide_order = TopK(wide, at2)
+    kept = NonMaxSuppression(boxes, scores, most, overlap, nil)
+    kept_sum = ReduceSum(kept, at0)
+    found = NonZero(scores)
+    found_sum = ReduceSum(found, at1)
+    totals = ScatterElements<reduction = "add">(wide, places, wide) })",
+              {{"most", Tensor::FromWholes({DType::kInt64, {1}}, {37})},
+               {"overlap", Tensor::FromDoubles({}, {0.25})}}))
+          .graph;
+  std::vector<Tensor> inputs;
+  for (const double scale : {64.0, 50.0, 0x1p50, 300.0}) {
+    const TensorType& type = graph.values[graph.inputs[inputs.size()]].type;
+    inputs.push_back(
+        Tensor::FromDoubles(type, Coarse(ElementCount(type.shape), scale, inputs.size())));
+  }
+  ExpectClose(RunWith(GetParam(), graph, inputs), Must(Interpret(graph, inputs)));
+}
+
+INSTANTIATE_TEST_SUITE_P(Targets, RoutineTest, TestedInstructionSets());
 
 constexpr const char* kPickedRows =
     "(float[4,2] x, bool[4] mask) => ({}) {{ rows = Compress<axis = 0>(x, mask) {} }}";

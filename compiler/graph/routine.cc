@@ -32,7 +32,7 @@ bool FitsSuppression(const Types& inputs, const TensorType& output) {
          output == TensorType{DType::kInt64, {classes * kept + 1, 3}};
 }
 
-bool FitsPartition(const Types& inputs, const TensorType& output) {
+bool FitsCompaction(const Types& inputs, const TensorType& output) {
   const int64_t count = ElementCount(inputs[0].shape);
   return inputs == Types{{DType::kBool, {count}}} &&
          output == TensorType{DType::kInt32, {count + 1}};
@@ -51,7 +51,7 @@ bool Fits(const Routine& routine, const Types& inputs, const TensorType& output)
   if (routine.ranks()) return FitsRanking(inputs, output);
   if (routine.scatters()) return FitsScatter(routine, inputs, output);
   return routine.kind == Routine::Kind::kSuppress ? FitsSuppression(inputs, output)
-                                                  : FitsPartition(inputs, output);
+                                                  : FitsCompaction(inputs, output);
 }
 
 }  // namespace
@@ -63,7 +63,7 @@ Status CheckRoutine(const Routine& routine, const Types& inputs, const TensorTyp
 
 std::string ToString(const Routine& routine) {
   constexpr std::array kNames = {"largest",     "smallest",    "suppress",
-                                 "partition",   "scatter",     "scatter_add",
+                                 "compact",     "scatter",     "scatter_add",
                                  "scatter_mul", "scatter_max", "scatter_min"};
   return kNames.at(static_cast<size_t>(routine.kind) - 1);
 }

@@ -22,11 +22,11 @@ struct Routine {
     // Non-maximum suppression. From float32 boxes [B, N, 4], each a low and a high corner; scores
     // [B, C, N]; how many of the N count; how many to keep of each class, up to K; the largest
     // overlap allowed; and optionally the score to exceed. To int64 [B * C * K + 1, 3]: rows of
-    // batch, class and box, then zeros, and as the very last element the count of those rows.
+    // batch, class and box, then anything, and as the very last element the count of those rows.
     kSuppress = 3,
-    // From bools [N] to int32 [N + 1]: the positions of the true ones, those of the false ones,
-    // and the count of the true ones.
-    kPartition = 4,
+    // From bools [N] to int32 [N + 1]: the positions of the true ones, then anything, and last
+    // their count.
+    kCompact = 4,
     // From rows [N, B], int64 positions [M] and updates [M, B], to the rows with each update
     // applied in turn. One whose position is outside the rows is skipped. NaNs are passed on.
     kScatter = 5,

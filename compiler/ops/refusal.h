@@ -27,7 +27,7 @@ template <typename... Args>
 }
 
 template <typename Work>
-Status Attempt(Work work) {
+Status Attempt(const Work& work) {
   try {
     work();
     return OkStatus();

@@ -91,7 +91,8 @@ Results ImportNonMaxSuppression(NodeImporter& node, GraphBuilder& g) {
                                  count, most, overlap.index};
   if (given(4)) inputs.push_back(ScalarInput(node, g, 4, DType::kFloat32, "score_threshold"));
   const ValueId table = g.Emit(Routine{Kind::kSuppress}, inputs, {DType::kInt64, {rows + 1, 3}});
-  return g.Bounded(g.Sliced(table, 0, 0, rows), 0, g.Sliced(g.Sliced(table, 0, rows, 1), 1, 2, 1));
+  // The last row stays within the bound, so that the table can be a model's output without a copy.
+  return g.Bounded(table, 0, g.Sliced(g.Sliced(table, 0, rows, 1), 1, 2, 1));
 }
 
 // The row-major positions, as int32, at which `flags` is true.
@@ -99,7 +100,7 @@ ValueId TruePositions(GraphBuilder& g, ValueId flags) {
   const int64_t size = g.size(flags);
   if (size == 0) return g.Wholes({}, DType::kInt32);
   const ValueId flat = g.Reshaped(g.Masked(flags, g.Fill({}, 0, DType::kBool)), {size});
-  const ValueId order = g.Emit(Routine{Kind::kPartition}, {flat}, {DType::kInt32, {size + 1}});
+  const ValueId order = g.Emit(Routine{Kind::kCompact}, {flat}, {DType::kInt32, {size + 1}});
   return g.Bounded(g.Sliced(order, 0, 0, size), 0, g.Sliced(order, 0, size, 1));
 }
 

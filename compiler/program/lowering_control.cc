@@ -37,7 +37,7 @@ struct Start {
 };
 
 // Has the region's steps write `result` straight to `home`, if they are done with that by then.
-void TryRehome(Program& program, const Start& start, View result, const View& home,
+void TryRehome(Program& program, const Start& start, const View& result, const View& home,
                std::vector<View>& results) {
   const int from = result.location.buffer;
   const int to = home.location.buffer;

@@ -213,6 +213,7 @@ std::string WriteConvSpec(const Workload& workload, bool cold_weights) {
 }
 
 std::string Fusion(const Workload& workload) {
+  if (workload.routine() != nullptr) return "";
   return fmt::format("{}", fmt::join(FusionFields(workload, /*only_words=*/false), ","));
 }
 

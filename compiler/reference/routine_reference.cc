@@ -85,12 +85,13 @@ Shape Suppress(const std::vector<Tensor>& inputs, const Shape& shape) {
   return rows;
 }
 
-Shape Partition(const Tensor& flags) {
-  Shape order = Iota(ElementCount(flags.shape()));
-  const auto rest =
-      std::ranges::stable_partition(order, [&](int64_t at) { return flags.Whole(at) != 0; });
-  order.push_back(rest.begin() - order.begin());
-  return order;
+Shape Compact(const Tensor& flags) {
+  Shape positions = Iota(ElementCount(flags.shape()));
+  std::erase_if(positions, [&](int64_t at) { return flags.Whole(at) == 0; });
+  const int64_t count = std::ssize(positions);
+  positions.resize(ElementCount(flags.shape()));
+  positions.push_back(count);
+  return positions;
 }
 
 // Whole numbers wrap around.
@@ -125,7 +126,7 @@ Tensor RoutineReference(const Routine& routine, const std::vector<Tensor>& input
   if (routine.ranks())
     return Tensor::FromWholes(output, Rank(inputs, output.shape, kind == Kind::kLargest));
   if (kind == Kind::kSuppress) return Tensor::FromWholes(output, Suppress(inputs, output.shape));
-  if (kind == Kind::kPartition) return Tensor::FromWholes(output, Partition(inputs[0]));
+  if (kind == Kind::kCompact) return Tensor::FromWholes(output, Compact(inputs[0]));
   if (IsFloat(output.dtype)) {
     return Tensor::FromDoubles(output, Scatter(kind, output.shape, inputs[0].ToDoubles(), inputs[1],
                                                inputs[2].ToDoubles()));

@@ -1,5 +1,5 @@
 // The first K of each line. A heap holds the best so far, with the worst of them on top, so most
-// elements cost one comparison.
+// elements cost one comparison, or a lane of one.
 #include "compiler/templates/blocking.h"
 #include "compiler/templates/heap.h"
 #include "compiler/templates/routine.h"
@@ -27,6 +27,13 @@ class Ranking : public RoutineTemplate {
   }
 
  private:
+  // Asks which lanes surely lose, since no comparison holds for a NaN.
+  Expr MayBeat(Builder& b, const Expr& values, const Expr& worst) const {
+    const Expr worse = Is(workload(), Routine::Kind::kLargest) ? values < worst : worst < values;
+    const Expr loses = b.Let(Bitwise(ir::Operator::kBitOr, worse, Equal(values, worst)));
+    return AnyLane(b, Equal(loses, Like(loses, 0)));
+  }
+
   void RankLine(Builder& b, const Expr& line) const {
     const Shape& shape = workload().inputs[0].shape;
     const int64_t places = workload().output.shape[1];
@@ -44,10 +51,22 @@ class Ranking : public RoutineTemplate {
     const Heap heap(b, b.scratch(), Heap::Top::kWorst);
     b.For(size, [&](const Expr& position) { heap.Put(position, entry(position)); });
     heap.Arrange(size);
-    b.For(size, count, [&](const Expr& position) {
-      const Heap::Entry next = entry(position);
-      b.If(heap.Get(0).key < next.key, [&] { heap.Sink(0, next, size); });
-    });
+    const auto offer = [&](const Expr& begin, const Expr& end) {
+      b.For(begin, end, [&](const Expr& position) {
+        const Heap::Entry next = entry(position);
+        b.If(heap.Get(0).key < next.key, [&] { heap.Sink(0, next, size); });
+      });
+    };
+    if (step == 1 && SizeOf(values.type().dtype) == kFloatBytes) {
+      ForVectors(b, b.Let(count - size), [&](const Expr& done, const ir::Access& access) {
+        const Expr first = b.Let(size + done);
+        const Expr worst = b.Let(ir::Load(values + heap.Get(0).position, {lanes(), lanes(), 0}));
+        b.If(MayBeat(b, b.Let(ir::Load(values + first, access)), worst),
+             [&] { offer(first, first + access.count); });
+      });
+    } else {
+      offer(size, count);
+    }
     b.For(size, [&](const Expr& done) {
       const Expr place = b.Let(size - 1 - done);
       b.Store(output + place * step, heap.Pop(place));

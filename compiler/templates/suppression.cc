@@ -1,6 +1,5 @@
 // Non-maximum suppression. Each class takes its candidates from a heap, so that those it never
 // reaches are not sorted, and tests each against a vector of kept boxes at a time.
-#include "compiler/templates/blocking.h"
 #include "compiler/templates/heap.h"
 #include "compiler/templates/routine.h"
 
@@ -10,17 +9,6 @@ namespace {
 // A low corner, a high corner, and the area.
 constexpr int kCorners = 4;
 using Box = std::array<Expr, kCorners + 1>;
-
-Expr AnyLane(Builder& b, Expr mask) {
-  const int lanes = mask.type().lanes;
-  for (int distance = lanes / 2; distance > 0; distance /= 2) {
-    std::vector<int> partners(lanes);
-    for (int lane = 0; lane < lanes; ++lane) partners[lane] = lane ^ distance;
-    mask = b.Let(mask);
-    mask = Bitwise(ir::Operator::kBitOr, mask, Pick(mask, mask, partners));
-  }
-  return AsIndex(FirstLane(mask)) < 0;
-}
 
 Expr Overlap(Builder& b, const Box& one, const Box& other) {
   const auto shared = [&](int axis) {
@@ -45,14 +33,9 @@ class Suppression : public RoutineTemplate {
 
   Implementation Generate(const Knobs& /*k*/) const {
     const int64_t parts = std::min<int64_t>(lines_, int64_t{16} * setting().threads);
-    const int64_t writers =
-        StreamingParts(setting(), lines_, ElementCount(workload().output.shape));
-    const auto write = [&](Builder& b, const Expr& part) {
-      WriteRows(b, Share(b, part, writers, lines_));
-    };
     return {{.phases = {ForEach("suppress", parts, lines_,
                                 [&](Builder& b, const Expr& line) { SuppressLine(b, line); }),
-                        MakePhase("list_kept", workload().inputs.size(), writers, write)},
+                        ForEach("list_kept", 1, 1, [&](Builder& b, const Expr&) { WriteRows(b); })},
              .shared_bytes = lines_ * (room_ + 1) * SizeOf(DType::kInt64),
              .scratch_bytes = (kCorners + 1) * Pitch() * kFloatBytes + boxes_ * Heap::kEntryBytes}};
   }
@@ -130,31 +113,18 @@ class Suppression : public RoutineTemplate {
     b.Store(Kept(b, line), kept);
   }
 
-  // Each line also clears as many rows as it leaves unused.
-  void WriteRows(Builder& b, const Range& own) const {
-    const auto count_of = [&](const Expr& line) {
-      return b.Let(AsIndex(LoadScalar(Kept(b, line))));
-    };
-    const auto store_row = [&](const Expr& row, const std::array<Expr, 3>& fields) {
-      for (int field = 0; field < 3; ++field) b.Store(Output(b) + row * 3 + field, fields[field]);
-    };
+  void WriteRows(Builder& b) const {
     const Expr row = b.Var(0);
-    b.For(own.begin, [&](const Expr& line) { b.Set(row, row + count_of(line)); });
-    const Expr total = b.Var(row);
-    b.For(own.begin, lines_, [&](const Expr& line) { b.Set(total, total + count_of(line)); });
-    b.For(own.begin, own.end, [&](const Expr& line) {
-      const Expr count = count_of(line);
-      b.For(count, [&](const Expr& index) {
-        store_row(row + index,
-                  {line / classes_, line % classes_, LoadScalar(Kept(b, line) + index + 1)});
+    b.For(lines_, [&](const Expr& line) {
+      b.For(AsIndex(LoadScalar(Kept(b, line))), [&](const Expr& index) {
+        const Expr fields = b.Let(Output(b) + row * 3);
+        b.Store(fields, line / classes_);
+        b.Store(fields + 1, line % classes_);
+        b.Store(fields + 2, LoadScalar(Kept(b, line) + index + 1));
+        b.Set(row, row + 1);
       });
-      const Expr unused = b.Let(Output(b) + (total + line * room_ - row) * 3);
-      ForVectors(b, b.Let((room_ - count) * 3), [&](const Expr& first, const ir::Access& access) {
-        b.Store(unused + first, ir::Constant(0, lanes(), DType::kInt64), access);
-      });
-      b.Set(row, row + count);
     });
-    b.If(Equal(own.end, lines_), [&] { store_row(lines_ * room_, {0, 0, total}); });
+    b.Store(Output(b) + (ElementCount(workload().output.shape) - 1), row);
   }
 
   const int64_t classes_;

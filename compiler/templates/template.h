@@ -119,7 +119,7 @@ Template DirectTemplate();
 Template ElementwiseTemplate();
 Template ReductionTemplate();
 Template RearrangeTemplate();
-Template PartitionTemplate();
+Template CompactionTemplate();
 Template RankingTemplate();
 Template ScatterTemplate();
 Template SlidingTemplate();

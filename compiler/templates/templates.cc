@@ -8,7 +8,7 @@ namespace {
 std::vector<Template> Applicable(const Workload& workload) {
   std::vector<Template> all = {DirectTemplate(),      WinogradTemplate(),    SlidingTemplate(),
                                ElementwiseTemplate(), RearrangeTemplate(),   ReductionTemplate(),
-                               RankingTemplate(),     SuppressionTemplate(), PartitionTemplate(),
+                               RankingTemplate(),     SuppressionTemplate(), CompactionTemplate(),
                                ScatterTemplate()};
   std::erase_if(all, [&](const Template& each) {
     return workload.stages.size() != 1 || !each.applies(workload);

@@ -1,18 +1,18 @@
-// The positions of true flags, then of false ones. Each piece counts its own, and then knows from
-// the others' counts where to write. No branch depends on a flag.
+// The positions of true flags. Each piece counts its own, and then knows from the others' counts
+// where to write.
 #include "compiler/templates/blocking.h"
 #include "compiler/templates/routine.h"
 
 namespace hone {
 namespace {
 
-class Partition : public RoutineTemplate {
+class Compaction : public RoutineTemplate {
  public:
-  static constexpr const char* kName = "partition";
+  static constexpr const char* kName = "compaction";
 
-  static bool Applies(const Workload& workload) { return Is(workload, Routine::Kind::kPartition); }
+  static bool Applies(const Workload& workload) { return Is(workload, Routine::Kind::kCompact); }
 
-  Partition(const Workload& workload, const Setting& setting)
+  Compaction(const Workload& workload, const Setting& setting)
       : RoutineTemplate(workload, setting),
         size_(workload.inputs[0].shape[0]),
         pieces_(StreamingParts(setting, size_, size_)) {}
@@ -20,7 +20,7 @@ class Partition : public RoutineTemplate {
   Implementation Generate(const Knobs& /*k*/) const {
     return {{.phases = {ForEach("count_flags", pieces_, pieces_,
                                 [&](Builder& b, const Expr& piece) { CountPiece(b, piece); }),
-                        ForEach("partition", pieces_, pieces_,
+                        ForEach("compact", pieces_, pieces_,
                                 [&](Builder& b, const Expr& piece) { WritePiece(b, piece); })},
              .shared_bytes = pieces_ * lanes() * SizeOf(DType::kInt32)}};
   }
@@ -48,16 +48,17 @@ class Partition : public RoutineTemplate {
             [&](const Expr& index) { b.Set(sum, sum + AsIndex(LoadScalar(Counts(b) + index))); });
       return sum;
     };
-    const Range own = Share(b, piece, pieces_, size_);
-    const Expr total = true_before(pieces_);
-    const Expr trues = true_before(piece);
-    b.For(own.begin, own.end, [&](const Expr& position) {
-      const Expr flag = b.Let(AsIndex(0 < AsIndex(LoadScalar(Input(b, 0) + position))));
-      const Expr if_false = b.Let(total + position - trues);
-      b.Store(Output(b) + if_false + flag * (trues - if_false), Convert(position, DType::kInt32));
-      b.Set(trues, trues + flag);
+    const Expr position = b.Var(Share(b, piece, pieces_, size_).begin);
+    const Expr slot = true_before(piece);
+    const Expr end = true_before(piece + 1);
+    // A false flag's position is written too, and then overwritten, which spares a branch.
+    b.While(slot < end, [&] {
+      b.Store(Output(b) + slot, Convert(position, DType::kInt32));
+      b.Set(slot, slot + AsIndex(0 < AsIndex(LoadScalar(Input(b, 0) + position))));
+      b.Set(position, position + 1);
     });
-    b.If(Equal(piece, 0), [&] { b.Store(Output(b) + size_, Convert(total, DType::kInt32)); });
+    b.If(Equal(piece, pieces_ - 1),
+         [&] { b.Store(Output(b) + size_, Convert(end, DType::kInt32)); });
   }
 
   const int64_t size_;
@@ -66,6 +67,6 @@ class Partition : public RoutineTemplate {
 
 }  // namespace
 
-Template PartitionTemplate() { return TemplateFor<Partition>::Get(); }
+Template CompactionTemplate() { return TemplateFor<Compaction>::Get(); }
 
 }  // namespace hone

@@ -13,7 +13,7 @@ FUZZ_FLAGS = -O1 -gline-tables-only -fsanitize=fuzzer-no-link,address,undefined 
   -Wno-deprecated-builtins
 
 .PHONY: build setup demo test worker-arm64 test-arm64 fuzz lint format \
-  bench bench-models bench-conformance bench-farm clean
+  bench bench-models bench-conformance bench-graphs operator-table bench-farm clean
 
 build: build/CMakeCache.txt
 	cmake --build build --parallel $(JOBS) --target hone hone-worker make-resnet
@@ -73,6 +73,11 @@ format: build/lint-venv/ready
 	@clang-format-22 -i $(SOURCES)
 	build/lint-venv/bin/ruff format
 
+operator-table: build/CMakeCache.txt
+	cmake --build build --parallel $(JOBS) --target hone-conformance
+	sed -i '/^| Operators | Limits |$$/,$$d' docs/operators.md
+	build/bin/hone-conformance --operators >> docs/operators.md
+
 bench:
 	scripts/install-packages build python
 	$(MAKE) build build/bench-venv/ready
@@ -94,6 +99,11 @@ bench-conformance:
 	rm -rf build/onnx-cases
 	build/bench-venv/bin/python bench/onnx_cases.py --folder build/onnx-cases
 	build/bin/hone-conformance build/onnx-cases
+
+bench-graphs:
+	scripts/install-packages build python
+	$(MAKE) build build/bench-venv/ready
+	build/bench-venv/bin/python bench/large_graphs.py --bin build/bin
 
 bench-farm: setup
 	$(MAKE) build

@@ -9,7 +9,6 @@
 #include "cli/subject.h"
 #include "cli/top.h"
 #include "compiler/onnx/import.h"
-#include "compiler/onnx/lfs_pointer.h"
 #include "compiler/reference/interpreter.h"
 
 namespace hone {
@@ -19,7 +18,6 @@ constexpr int kDefaultRepeat = 10;
 
 // The model to check against, with the module's input shapes.
 StatusOr<Graph> ImportReference(const std::string& path, const Runnable& runnable) {
-  HONE_RETURN_IF_ERROR(CheckNotLfsPointer(path));
   InputShapes shapes;
   for (const NamedType& port : runnable.inputs) shapes[port.name] = port.type.shape;
   StatusOr<Model> model = ImportOnnx(path, shapes);

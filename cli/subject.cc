@@ -2,7 +2,6 @@
 
 #include "base/text.h"
 #include "compiler/onnx/import.h"
-#include "compiler/onnx/lfs_pointer.h"
 #include "compiler/program/spec.h"
 #include "compiler/target/host.h"
 #include "compiler/wire/task.h"
@@ -21,7 +20,6 @@ StatusOr<ConvSpec> ReadGraph(const Options& options) {
     return ParseConvSpec(options.conv2d);
   }
   HONE_ASSIGN_OR_RETURN(const InputShapes shapes, ParseInputShapes(options.input_shapes));
-  HONE_RETURN_IF_ERROR(CheckNotLfsPointer(options.model));
   HONE_ASSIGN_OR_RETURN(Model model, ImportOnnx(options.model, shapes));
   std::ranges::for_each(model.notices, Notice);
   return ConvSpec{std::move(model.graph), std::nullopt};

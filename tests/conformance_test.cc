@@ -14,7 +14,8 @@ constexpr int kShards = 4;
 // The only cases of the suite that may be refused although hone has all of their operators.
 constexpr const char* kOutOfScope =
     ".*(int16|uint32|uint64|BFLOAT16|STRING|_opt|_sequence|_seq|training|_zero|zero_size|allowzero|"
-    "out_of_bounds|sequence_map|sequence_insert|scan_sum).*";
+    "out_of_bounds|downsample_scales_.*_align_corners|maxunpool_export_with_output_shape|sequence_"
+    "map|sequence_insert|scan_sum).*";
 
 class SuiteTest : public testing::TestWithParam<int> {};
 

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "compiler/onnx/lfs_pointer.h"
 #include "compiler/onnx/normalize.h"
 #include "compiler/onnx/tensor_proto.h"
 #include "compiler/ops/bounded.h"
@@ -332,7 +333,10 @@ class Importer {
 StatusOr<Model> Import(const Descriptor& file, const Path& path, const InputShapes& shapes) {
   onnx::ModelProto proto;
   if (!proto.ParseFromFileDescriptor(file.get())) {
-    return BadInput("not an ONNX model, or a truncated one: it does not parse");
+    HONE_RETURN_IF_ERROR(CheckNotLfsPointer(path));
+    return BadInput(
+        "it does not parse: it is not an ONNX model, is truncated, has graphs nested too deeply, "
+        "or is over 2 GiB without external data");
   }
   if (!proto.has_graph()) return BadInput("not an ONNX model: it is empty or has no graph");
   HONE_RETURN_IF_ERROR(NormalizeModel(proto));

@@ -17,6 +17,7 @@ constexpr std::array kFamilies = {
     CumulativeOperators,     //
     GatedOperators,          //
     GatherOperators,         //
+    LegacyOperators,         //
     MatMulOperators,         //
     NormalizationOperators,  //
     PoolOperators,           //

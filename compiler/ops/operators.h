@@ -18,6 +18,7 @@ std::vector<OnnxOperator> ConvOperators();
 std::vector<OnnxOperator> CumulativeOperators();
 std::vector<OnnxOperator> GatedOperators();
 std::vector<OnnxOperator> GatherOperators();
+std::vector<OnnxOperator> LegacyOperators();
 std::vector<OnnxOperator> MatMulOperators();
 std::vector<OnnxOperator> NormalizationOperators();
 std::vector<OnnxOperator> PoolOperators();

@@ -3,6 +3,7 @@
 
 #include "compiler/ops/gather.h"
 #include "compiler/ops/operators.h"
+#include "compiler/ops/window.h"
 
 namespace hone {
 namespace {
@@ -114,12 +115,37 @@ Results ImportScatterElements(NodeImporter& node, GraphBuilder& g) {
   return Scatter(node, g, flat, 1);
 }
 
+Results ImportMaxUnpool(NodeImporter& node, GraphBuilder& g) {
+  const ValueId x = node.input(0);
+  CheckImage(g.type(x));
+  Shape shape = g.shape(x);
+  if (g.shape(node.input(1)) != shape) Refuse("the values and the indices differ in shape");
+  for (int axis = 2;
+       const Window& window : ImportWindows(node, shape, node.Need<Shape>("kernel_shape"))) {
+    shape[axis++] =
+        (window.input - 1) * window.stride + window.span() - window.pad_begin - window.pad_end;
+  }
+  Require(CheckShape(shape));
+  // The standard counts the indices in the inferred shape, and ONNX Runtime in the given one.
+  if (node.has_input(2) && node.Ints("output_shape", 2) != shape) {
+    Refuse("an output_shape other than {} is not supported", ToString(shape));
+  }
+  const int64_t total = ElementCount(shape);
+  const ValueId positions =
+      g.Map(Cast(g.In(g.CheckedPositions(node.input(1), total)), DType::kInt64));
+  const Scattering s = {g.Fill({total, 1}, 0, DType::kFloat32), g.Reshaped(positions, {g.size(x)}),
+                        g.Reshaped(x, {g.size(x), 1})};
+  return g.Reshaped(g.Map(Updated(g, "none", s)), shape);
+}
+
 }  // namespace
 
 std::vector<OnnxOperator> ScatterOperators() {
-  return {{"Scatter", 3, 3, ImportScatterElements},
-          {"ScatterElements", 3, 3, ImportScatterElements},
-          {"ScatterND", 3, 3, ImportScatterNd}};
+  return {
+      {"MaxUnpool", 2, 3, ImportMaxUnpool, "float32 and float16; output_shape is the inferred one"},
+      {"Scatter", 3, 3, ImportScatterElements},
+      {"ScatterElements", 3, 3, ImportScatterElements},
+      {"ScatterND", 3, 3, ImportScatterNd}};
 }
 
 }  // namespace hone

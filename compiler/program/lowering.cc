@@ -86,15 +86,24 @@ bool Lowering::MaySpread(ValueId value, const Operand& spread, int depth) const 
              });
 }
 
+int64_t Lowering::StartInConcat(int position, ValueId part) {
+  const Node& node = graph_.nodes[position];
+  if (!concat_starts_.contains({position, part})) {
+    for (int64_t start = 0; const ValueId input : node.inputs) {
+      concat_starts_.try_emplace({position, input}, start);
+      start += graph_.shape(input)[std::get<Concat>(node.op).axis];
+    }
+  }
+  return concat_starts_.at({position, part});
+}
+
 std::optional<View> Lowering::PlaceInConcat(ValueId value, const Order& order, int depth) {
   for (const int reader : uses_.readers[value]) {
     if (reader == Uses::kOutside || depth == kMaxNesting) continue;
     const Node& node = graph_.nodes[reader];
     std::optional<View> view;
     if (const auto* concat = std::get_if<Concat>(&node.op)) {
-      int64_t start = 0;
-      for (auto input = node.inputs.begin(); *input != value; ++input)
-        start += graph_.shape(*input)[concat->axis];
+      const int64_t start = StartInConcat(reader, value);
       const ValueId whole = node.outputs[0];
       const Order own = Prefer(whole, type(value), order);
       view = Sliced(Place(whole, own, depth + 1), {concat->axis, start, 1},

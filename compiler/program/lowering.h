@@ -1,6 +1,7 @@
 // Gives each value of a graph a view, and turns its nodes into steps.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -43,6 +44,7 @@ class Lowering {
   // The order that the result of a node takes over from those of its inputs that it names.
   Order Inherit(const Node& node, const std::vector<ValueId>& sources);
   bool MaySpread(ValueId value, const Operand& spread, int depth) const;
+  int64_t StartInConcat(int position, ValueId part);
   std::optional<View> PlaceInConcat(ValueId value, const Order& order, int depth);
   // Where `value` is to be written: inside a Concat that reads it, or in a new buffer.
   View Place(ValueId value, const Order& order, int depth = 0);
@@ -73,6 +75,7 @@ class Lowering {
   const Uses uses_;
   const std::vector<std::optional<Order>> wanted_;
   std::vector<std::optional<View>> views_;
+  std::map<std::pair<int, ValueId>, int64_t> concat_starts_;
 };
 
 }  // namespace hone

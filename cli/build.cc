@@ -60,7 +60,7 @@ StatusOr<Scheduled> ScheduleModel(const Options& options) {
   const auto dump = [&](const std::string& stage, const auto& subject) {
     if (options.dump_code)
       scheduled.graphs.push_back(
-          {fmt::format("{}-{}.txt", scheduled.graphs.size(), stage), ToString(subject)});
+          {fmt::format("{:02}-{}.txt", scheduled.graphs.size(), stage), ToString(subject)});
   };
   HONE_ASSIGN_OR_RETURN(Subject subject, LoadSubject(options, dump));
   dump("layout", subject.program);

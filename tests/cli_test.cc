@@ -135,9 +135,9 @@ TEST_F(CommandTest, CheckFailsOnOtherWeights) {
 TEST_F(CommandTest, DumpCodeShowsEachPassAndTheSource) {
   Ok("hone compile -o t.so --dump-code tiny.onnx");
   EXPECT_THAT(Ok("ls t.so.dump"),
-              AllOf(HasSubstr("0-import.txt"), HasSubstr("4-fuse-epilogues.txt"),
+              AllOf(HasSubstr("00-import.txt"), HasSubstr("-fuse-epilogues.txt"),
                     HasSubstr("kernels_0.c")));
-  EXPECT_THAT(Ok("cat t.so.dump/4-*"), HasSubstr("then max(0 result0)"));
+  EXPECT_THAT(Ok("cat t.so.dump/*-fuse-epilogues.txt"), HasSubstr("then max(0 result0)"));
 }
 
 TEST_F(CommandTest, NamesStayText) {

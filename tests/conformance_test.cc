@@ -14,8 +14,13 @@ constexpr int kShards = 4;
 // The only cases of the suite that may be refused although hone has all of their operators.
 constexpr const char* kOutOfScope =
     ".*(int16|uint32|uint64|BFLOAT16|STRING|_opt|_sequence|_seq|training|_zero|zero_size|allowzero|"
-    "out_of_bounds|downsample_scales_.*_align_corners|maxunpool_export_with_output_shape|sequence_"
+    "out_of_bounds|maxunpool_export_with_output_shape|sequence_"
     "map|sequence_insert|scan_sum).*";
+
+// Later releases of ONNX corrected these answers to ONNX Runtime's, which hone gives for constant
+// scales. As they stand, their scales are inputs.
+constexpr const char* kCorrectedSince =
+    "test_resize_downsample_scales_(cubic|linear)_align_corners";
 
 class SuiteTest : public testing::TestWithParam<int> {};
 
@@ -28,6 +33,10 @@ TEST_P(SuiteTest, EachCasePassesOrIsRefusedByName) {
     for (const Path& folder : ListCases(Path("/usr/share/libonnx-testdata/data") / suite)) {
       if (count++ % kShards != GetParam()) continue;
       const std::string name = folder.filename();
+      if (std::regex_match(name, std::regex(kCorrectedSince))) {
+        EXPECT_THAT(Refusal(ImportOnnx(folder / "model.onnx").status()), HasSubstr("'scales'"));
+        continue;
+      }
       const Verdict verdict = RunCase(folder, setting, toolchain);
       EXPECT_NE(verdict.kind, Verdict::Kind::kWrong) << name << ": " << verdict.detail;
       if (verdict.kind != Verdict::Kind::kRefused) {

@@ -97,19 +97,19 @@ TEST_F(CopiesTest, AnMlpWithGeluSpelledOutIsTwoConvs) {
 }
 
 TEST_F(CopiesTest, ATransposedConvTakesItsBatchNormAndPrelu) {
-  const std::string up =
-      b_.Node("ConvTranspose", {x_, b_.Random({16, 8, 2, 2})}, {{"strides", Shape{2, 2}}});
+  const std::string up = b_.Node("ConvTranspose", {x_, b_.Random({16, 8, 4, 4})},
+                                 {{"strides", Shape{2, 2}}, {"pads", Shape{1, 1, 1, 1}}});
   EXPECT_THAT(Steps(b_.Node("PRelu", {b_.BatchNorm(up, 8), b_.Random({8, 1, 1})})),
               ElementsAre("conv", "conv", "copy"));
 }
 
 TEST_F(CopiesTest, UnrolledStepsShareOneCopyOfTheirWeights) {
-  const std::string weights = b_.Random({16, 16}, -0.2F, 0.2F);
-  std::string state = b_.Node("Flatten", {b_.Node("GlobalAveragePool", {x_})});
+  const std::string weights = b_.Random({24, 24}, -0.2F, 0.2F);
+  std::string state = b_.Node("Flatten", {b_.Node("GlobalAveragePool", {b_.Conv(x_, 16, 24, 1)})});
   for (int step = 0; step < 12; ++step)
-    state = b_.Node("Gemm", {state, weights, b_.Random({16})}, {{"alpha", 0.5F}});
+    state = b_.Node("Gemm", {state, weights, b_.Random({24})}, {{"alpha", 0.5F}});
   Steps(b_.Node("Unsqueeze", {state, Ints({2})}));
-  EXPECT_EQ(std::ranges::count(program_.buffers, 16 * 16 * 4, &Buffer::bytes), 1);
+  EXPECT_EQ(std::ranges::count(program_.buffers, 24 * 24 * 4, &Buffer::bytes), 1);
 }
 
 }  // namespace

@@ -30,6 +30,21 @@ TEST(SelectionTest, TopKOrdersTiesByPositionAndNansHighest) {
   EXPECT_THAT(twin.Fail({x, {7}}), HasSubstr("K is negative, or more"));
 }
 
+TEST(SelectionTest, WhatAMaskKeptCanBeReversedSearchedAndEdited) {
+  Twin twin(R"((float[5] x, int64[1,1] at) => (float[] reversed, int64[] best, float[] edited) {
+    mask = Greater(x, nil)
+    kept = Compress<axis = 0>(x, mask)
+    reversed = Slice(kept, last, open, at0, last)
+    best = ArgMin(kept)
+    edited = ScatterND(kept, at, nine) })",
+            {{"open", Tensor::FromWholes({DType::kInt64, {1}}, {INT64_MAX})},
+             {"nine", Tensor::FromDoubles({DType::kFloat32, {1}}, {9})}});
+  const std::vector<double> x = {3, -1, 2, -5, 4};
+  EXPECT_THAT(twin.Run({x, {-1}}),
+              ElementsAre(Is({3}, {4, 2, 3}), Is({1}, {1}), Is({3}, {3, 2, 9})));
+  EXPECT_THAT(twin.Fail({x, {3}}), HasSubstr("real length"));
+}
+
 TEST(SelectionTest, TopKTakesAnyAxisAndType) {
   Twin twin(R"((double[3,200,5] x, int64[3,200,5] y, int8[3,200,5] z, int64[1] k) =>
       (double[] a, int64[] i, int64[] b, int64[] j, int8[] c, int64[] l) {

@@ -88,14 +88,43 @@ TEST(ResizeTest, BytesAreRoundedAndSaturate) {
 }
 
 TEST(ResizeTest, BadScalesAreRefused) {
-  const auto reason = [](double scale, const Attributes& attributes = {}) {
-    return Reason("Resize", 18, {List({1, 2, 3, 4}), kAbsent, List({scale})}, attributes);
+  const auto reason = [](double scale) {
+    return Reason("Resize", 18, {List({1, 2, 3, 4}), kAbsent, List({scale})});
   };
   EXPECT_THAT(reason(NAN), HasSubstr("not above zero"));
   EXPECT_THAT(reason(1e30), HasSubstr("out of range"));
   EXPECT_THAT(reason(1e8), HasSubstr("over the limit"));
-  EXPECT_THAT(reason(0.6, {{"coordinate_transformation_mode", "align_corners"}}),
-              HasSubstr("ambiguous"));
+}
+
+TEST(ResizeTest, FractionalLengthsGiveWhatOnnxRuntimeDoes) {
+  const Tensor x = List({1, 2, 3, 4});
+  EXPECT_THAT(Values("Resize", 11, {x, kAbsent, List({0.6})},
+                     {{"mode", "linear"}, {"coordinate_transformation_mode", "align_corners"}}),
+              ElementsAre(1, 4));
+  EXPECT_THAT(Values("Resize", 11, {x, kAbsent, List({1.1})}, {{"mode", "linear"}}),
+              ElementsAre(1, 2, 3, 4));
+}
+
+TEST(LegacyTest, OldExportersAreUnderstood) {
+  const Tensor x = Floats({1, 2, 2, 2}, {1, 2, 3, 4, 5, 6, 7, 8});
+  EXPECT_THAT(Values("ImageScaler", 7, {x}, {{"scale", 2.0F}, {"bias", std::vector{0.0F, -10.0F}}}),
+              ElementsAre(2, 4, 6, 8, 0, 2, 4, 6));
+  EXPECT_THAT(Values("Crop", 7, {x}, {{"border", Shape{1, 0, 0, 0}}}), ElementsAre(2, 4, 6, 8));
+  EXPECT_THAT(
+      Values(
+          "MaxPool", 7, {x},
+          {{"kernel_shape", Shape{1, 2}}, {"auto_pad", "SAME_UPPER"}, {"pads", Shape{0, 0, 0, 1}}}),
+      ElementsAre(2, 2, 4, 4, 6, 6, 8, 8));
+  EXPECT_THAT(Values("Slice", 10,
+                     {List({1, 2, 3}), Wholes({-1}), Wholes({INT64_MAX}), kAbsent, Wholes({-1})}),
+              ElementsAre(3, 2, 1));
+}
+
+TEST(ArithmeticTest, ARemainderIsExactOrRefused) {
+  const Attributes fmod = {{"fmod", int64_t{1}}};
+  EXPECT_THAT(Values("Mod", 13, {List({1e9, -1e9}), List({7})}, fmod), ElementsAre(6, -6));
+  EXPECT_THAT(Reason("Mod", 13, {List({1e20}), List({7})}, fmod), HasSubstr("too large"));
+  EXPECT_THAT(Values("Pow", 13, {List({4, -2}), List({-2})}), ElementsAre(0.0625, 0.25));
 }
 
 TEST(SoftmaxTest, OldOpsetsSpanAllLaterAxes) {

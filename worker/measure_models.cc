@@ -56,6 +56,15 @@ std::vector<std::string> SeededContents(const Program& program) {
 // How far the contents of a buffer can differ between right schedules.
 enum class Influence : uint8_t { kNone, kRounding, kAny };
 
+// Positions and conditions that are inputs carry their own influence.
+bool KeepsErrorsSmall(const Formula& formula) {
+  using enum Formula::Op;
+  if (formula.op == kAt || formula.op == kInput) return true;
+  const bool smooth =
+      formula.op == kSelect || Formula{formula.op, 0, 0, {}, formula.dtype}.IsSmooth();
+  return smooth && std::ranges::all_of(formula.arguments, KeepsErrorsSmall);
+}
+
 // Comparisons, casts and sorting turn a rounding error into a jump.
 std::vector<Influence> InfluenceOfSchedules(const Program& program) {
   std::vector<Influence> influences(program.buffers.size());
@@ -65,8 +74,8 @@ std::vector<Influence> InfluenceOfSchedules(const Program& program) {
       influence = std::max(influence, influences[input.buffer]);
     const Stage& stage = step.workload.stage();
     if (influence == Influence::kRounding &&
-        (step.workload.routine() != nullptr || !stage.prologue.IsSmooth() ||
-         !stage.epilogue.IsSmooth()))
+        (step.workload.routine() != nullptr || !KeepsErrorsSmall(stage.prologue) ||
+         !KeepsErrorsSmall(stage.epilogue)))
       influence = Influence::kAny;
     influences[step.output.buffer] = std::max(influences[step.output.buffer], influence);
   }

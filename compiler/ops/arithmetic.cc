@@ -88,7 +88,12 @@ Results ImportMod(NodeImporter& node, GraphBuilder& g) {
   const Formula b = node.In(1);
   Formula rest = a - a / b * b;
   if (IsFloat(dtype)) {
-    const Formula size = Abs(Wide(a)) - Floor(Abs(Wide(a) / Wide(b))) * Abs(Wide(b));
+    // Beyond this quotient, its product with a float32 is no longer exact in float64.
+    const Formula quotient = Abs(Wide(a) / Wide(b));
+    g.Expect(g.Map(Not(And(Less(quotient.Like(0x1p29), quotient),
+                           Less(quotient, quotient.Like(kInfinity))))),
+             "a quotient is too large for its remainder to be computed");
+    const Formula size = Abs(Wide(a)) - Floor(quotient) * Abs(Wide(b));
     rest = Select(Less(Abs(a), Abs(b)), a, SignedAs(a, Cast(size, dtype)));
   }
   const ValueId truncated = g.Map(rest);
@@ -111,10 +116,12 @@ Results ImportPow(NodeImporter& node, GraphBuilder& g) {
   if (g.size(exponent) == 1 && g.is_static(exponent)) {
     const double value = node.FixedScalar("Y", 1);
     const Shape shape = g.shape(exponent);
-    if (value >= 1 && value <= kMostMultiplied && value == std::floor(value)) {
-      return g.Map(g.In(WholePower(g, node.input(0), static_cast<int>(value))), shape);
+    const double size = IsFloat(dtype) ? std::abs(value) : value;
+    const auto finish = [&](F power) { return g.Map(value < 0 ? 1 / power : power, shape); };
+    if (size >= 1 && size <= kMostMultiplied && size == std::floor(size)) {
+      return finish(g.In(WholePower(g, node.input(0), static_cast<int>(size))));
     }
-    if (value == 0.5 && IsFloat(dtype)) return g.Map(Sqrt(node.In(0)), shape);
+    if (size == 0.5 && IsFloat(dtype)) return finish(Sqrt(node.In(0)));
   }
   // In float64, so that float32 results are rounded once and whole ones are exact.
   const Formula x = Wide(node.In(0));
@@ -201,7 +208,7 @@ std::vector<OnnxOperator> ArithmeticOperators() {
       {"Max", 1, kAnyNumber, ImportExtreme<Max>},
       {"Min", 1, kAnyNumber, ImportExtreme<Min>},
       {"Mean", 1, kAnyNumber, ImportMean},
-      {"Mod", 2, 2, ImportMod},
+      {"Mod", 2, 2, ImportMod, "On floats, a quotient over 2^29 fails the run"},
       {"Pow", 2, 2, ImportPow},
       Unary("Abs", Abs),
       Unary("Neg", [](F x) { return -x; }),
@@ -240,7 +247,8 @@ std::vector<OnnxOperator> ArithmeticOperators() {
       {"CastLike", 2, 2,
        [](NodeImporter& node, GraphBuilder& g) {
          return ImportCast(node, g, static_cast<int>(g.dtype(node.input(1))));
-       }},
+       },
+       "Like float16 means float32"},
   };
 }
 

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "compiler/ops/operators.h"
+#include "compiler/ops/slice.h"
 
 namespace hone {
 namespace {
@@ -69,6 +70,42 @@ Results AdaptGatherNd(const OnnxOperator& plain, NodeImporter& node, GraphBuilde
     node.Replace(0, g.Unbounded(data));
   }
   return plain.import(node, g);
+}
+
+// The updates go into the data at its bound, once the indices are known to be inside its length.
+Results AdaptScatter(const OnnxOperator& plain, NodeImporter& node, GraphBuilder& g) {
+  const ValueId data = node.input(0);
+  const ValueId indices = node.input(1);
+  const std::optional<Length> length = g.length(data);
+  if (!length) return plain.import(node, g);
+  const std::string limit = "the real length of its axis";
+  if (plain.name == std::string("ScatterND")) {
+    const int64_t axes = g.rank(indices) == 0 ? 0 : g.shape(indices).back();
+    if (length->axis >= axes) RefuseLength();
+    node.Replace(1,
+                 g.CheckedPositions(indices, g.In(g.Sliced(g.Extents(data), 0, 0, axes)), limit));
+  } else if (NormalizeAxis(node.Peek("axis", 0), g.rank(data)) == length->axis) {
+    node.Replace(1, g.CheckedPositions(indices, g.In(length->count), limit));
+  } else if (g.rank(indices) == g.rank(data)) {
+    g.Expect(g.Map(Not(Less(g.In(length->count), g.In(g.Extent(indices, length->axis))))),
+             "the indices are longer than the data");
+  }
+  node.Replace(0, g.Unbounded(data));
+  return g.Bounded(plain.import(node, g)[0], length->axis, length->count);
+}
+
+Results AdaptRoiAlign(const OnnxOperator& plain, NodeImporter& node, GraphBuilder& g) {
+  const std::optional<Length> length = g.length(node.input(1));
+  const std::optional<Length> other = g.length(node.input(2));
+  if (g.length(node.input(0)) || length.has_value() != other.has_value()) RefuseLength();
+  if (!length || !other) return plain.import(node, g);
+  if (length->axis != 0 || other->axis != 0) RefuseLength();
+  g.Expect(g.Map(Equal(g.In(length->count), g.In(other->count))),
+           "the boxes and their batch indices differ in length");
+  for (const size_t input : {1, 2}) {
+    node.Replace(input, g.Masked(node.input(input), g.Fill({}, 0, g.dtype(node.input(input)))));
+  }
+  return g.Bounded(plain.import(node, g)[0], 0, length->count);
 }
 
 Results AdaptSize(const OnnxOperator& plain, NodeImporter& node, GraphBuilder& g) {
@@ -198,7 +235,9 @@ ValueId SliceAxis(GraphBuilder& g, ValueId value, int axis, ValueId start, Value
                      Max(at.Like(lowest), Select(Less(at, at.Like(0)), at + extent, at))));
   };
   start = place(start, 0);
-  end = place(end, step > 0 ? 0 : -1);
+  const std::optional<Tensor> fixed_end = g.constant(end);
+  end = fixed_end && RunsToStart(fixed_end->Whole(0), step) ? g.Whole(-1)
+                                                            : place(end, step > 0 ? 0 : -1);
   const ValueId count =
       StepsOver(g, step > 0 ? g.In(end) - g.In(start) : g.In(start) - g.In(end), step);
   const int64_t most = std::min(g.intervals(count)[0].high, bound);
@@ -239,18 +278,20 @@ const std::map<std::string, Adapter>& Adapters() {
                                           {"MatMul", AdaptMatMul},
                                           {"Range", AdaptRange},
                                           {"Reshape", AdaptReshape},
+                                          {"RoiAlign", AdaptRoiAlign},
+                                          {"Scatter", AdaptScatter},
+                                          {"ScatterElements", AdaptScatter},
+                                          {"ScatterND", AdaptScatter},
                                           {"Size", AdaptSize},
                                           {"Slice", AdaptSlice},
                                           {"Squeeze", AdaptSqueeze}};
-    for (const char* name :
-         {"AveragePool", "Conv", "ConvTranspose", "GlobalAveragePool", "GlobalMaxPool", "MaxPool"})
+    for (const char* name : {"AveragePool", "BatchNormalization", "Conv", "ConvTranspose",
+                             "GlobalAveragePool", "GlobalMaxPool", "MaxPool"})
       all[name] = ImageByImage;
     for (const char* name :
          {"Compress", "Concat", "ConcatFromSequence", "Flatten", "Identity", "Loop",
-          "NonMaxSuppression", "NonZero",
-
-          "Scatter", "ScatterElements", "ScatterND", "SequenceConstruct", "SequenceInsert", "Shape",
-          "Split", "TopK", "Transpose", "Unsqueeze"}) {
+          "NonMaxSuppression", "NonZero", "SequenceConstruct", "SequenceInsert", "Shape", "Split",
+          "TopK", "Transpose", "Unsqueeze"}) {
       all[name] = AsItIs;
     }
     for (const auto family : {ReduceOperators, SoftmaxOperators}) {

@@ -102,7 +102,11 @@ ValueId PositionsAmong(GraphBuilder& g, ValueId x, const Shape& axes) {
 }
 
 ValueId ExtremePosition(GraphBuilder& g, Kind kind, ValueId x, const Shape& axes, bool last) {
-  const ValueId positions = PositionsAmong(g, x, axes);
+  ValueId positions = PositionsAmong(g, x, axes);
+  if (const std::optional<Length> length = g.length(x); length && axes == Shape{length->axis}) {
+    g.Expect(g.Map(Less(g.In(g.Whole(0)), g.In(length->count))), "the axis is empty");
+    positions = g.Bounded(positions, length->axis, length->count);
+  }
   const Formula value = g.In(x);
   Formula found = Equal(value, g.In(g.Reduced(kind, value, axes)));
   if (IsFloat(value.dtype)) found = Or(found, Not(Equal(value, value)));

@@ -179,6 +179,8 @@ ValueId Resized(GraphBuilder& g, ValueId x, const Method& method, std::vector<Re
   Require(CheckShape(shape));
   if (ElementCount(shape) == 0) return g.Fill(shape, 0, g.dtype(x));
   if (g.size(x) == 0) Refuse("an empty tensor cannot grow to {}", ToString(shape));
+  // As ONNX Runtime does, whatever the scales.
+  if (shape == g.shape(x) && !method.crops()) return x;
   std::erase_if(axes, [](const ResizedAxis& axis) { return axis.unchanged(); });
   for (const ResizedAxis& axis : axes) {
     if (axis.output > kLargestTable)
@@ -277,17 +279,6 @@ Method ImportMethod(NodeImporter& node) {
   return method;
 }
 
-// Older ONNX releases divide by the output's length before it is rounded, and runtimes after.
-void CheckCornersAgree(const ResizedAxis& axis) {
-  if (axis.scale < 1 &&
-      axis.scale * static_cast<float>(axis.input) != static_cast<float>(axis.output)) {
-    Refuse(
-        "before opset 19, align_corners is ambiguous when a scale of {} shrinks an axis of {}; "
-        "export with sizes, or with a later opset",
-        axis.scale, axis.input);
-  }
-}
-
 Results ImportResize(NodeImporter& node, GraphBuilder& g) {
   if (node.opset() < 11) return ImportUpsample(node, g);
   const Method method = ImportMethod(node);
@@ -301,8 +292,6 @@ Results ImportResize(NodeImporter& node, GraphBuilder& g) {
   if (given(2) == given(3)) Refuse("exactly one of 'scales' and 'sizes' must be given");
   if (given(2)) {
     SetScales(axes, Values(node, g, "scales", 2, axes.size()));
-    if (method.coordinates == "align_corners" && node.opset() < 19)
-      std::ranges::for_each(axes, CheckCornersAgree);
   } else {
     SetSizes(axes, Values(node, g, "sizes", 3, axes.size()), policy);
   }
@@ -321,8 +310,7 @@ Results ImportResize(NodeImporter& node, GraphBuilder& g) {
 std::vector<OnnxOperator> ResizeOperators() {
   return {
       {"Resize", 1, 4, ImportResize,
-       "Scales, sizes and roi are fixed. Only `nearest` for int64 and bool. Before opset 19, "
-       "`align_corners` with scales shrinks only to whole lengths"},
+       "Scales, sizes and roi are fixed. Only `nearest` for int64 and bool"},
       {"Upsample", 1, 2, ImportUpsample, "Scales are fixed. Only `nearest` for int64 and bool"}};
 }
 

@@ -1,4 +1,6 @@
 // Operators that cut, join or extend an axis.
+#include "compiler/ops/slice.h"
+
 #include <algorithm>
 
 #include "base/numbers.h"
@@ -52,9 +54,7 @@ Results ImportSlice(NodeImporter& node, GraphBuilder& g) {
                         step > 0 ? extent : extent - 1);
     };
     const int64_t start = place(starts[index], 0);
-    // As in ONNX Runtime, which converters rely on, the largest number is the end either way.
-    const bool open = ends[index] == INT32_MAX || ends[index] == INT64_MAX;
-    const int64_t end = open && step < 0 ? -1 : place(ends[index], step > 0 ? 0 : -1);
+    const int64_t end = RunsToStart(ends[index], step) ? -1 : place(ends[index], step > 0 ? 0 : -1);
     const int64_t length = std::max<int64_t>(step > 0 ? end - start : start - end, 0);
     value = g.Sliced(value, axis, start, CeilDiv(length, std::abs(step)), step);
   }

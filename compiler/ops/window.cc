@@ -39,16 +39,18 @@ std::string ImportAutoPad(NodeImporter& node, const std::vector<Window>& windows
   const auto padded = [](const Window& window) {
     return window.pad_begin != 0 || window.pad_end != 0;
   };
-  if (mode != "NOTSET" && !mode.empty() && std::ranges::any_of(windows, padded)) {
-    Refuse("pads and auto_pad cannot both be given");
-  }
+  if (mode == "VALID" && std::ranges::any_of(windows, padded)) Refuse("pads and auto_pad disagree");
   return mode;
 }
 
 void SplitPadding(const std::string& auto_pad, int64_t total, Window& window) {
   const int64_t half = total / 2;
+  const Window given = window;
   window.pad_begin = auto_pad == "SAME_UPPER" ? half : total - half;
   window.pad_end = total - window.pad_begin;
+  // Some converters write both.
+  if (auto_pad.starts_with("SAME") && given.pad_begin + given.pad_end != 0 && given != window)
+    Refuse("pads and auto_pad disagree");
 }
 
 std::vector<Window> ImportPaddedWindows(NodeImporter& node, const Shape& input, const Shape& kernel,

@@ -6,11 +6,6 @@
 namespace hone {
 namespace {
 
-bool IsView(const Node* node) {
-  return node != nullptr &&
-         (std::holds_alternative<Reshape>(node->op) || std::holds_alternative<Transpose>(node->op));
-}
-
 class Hoister {
  public:
   explicit Hoister(Graph& graph) : graph_(graph), rewriter_(graph) {}
@@ -22,18 +17,37 @@ class Hoister {
   }
 
  private:
-  // One Reshape or Transpose. The arithmetic moves from shape `after` to shape `before`.
+  // One view. The arithmetic moves from shape `after` to shape `before`.
   struct Crossing {
-    std::optional<Shape> permutation;
+    Op view;
     Shape before;
     Shape after;
   };
 
+  // A Slice counts if it drops so little that the arithmetic may as well be done on all.
+  bool IsView(const Node* node) const {
+    if (node == nullptr) return false;
+    if (std::holds_alternative<Slice>(node->op)) {
+      return 4 * ElementCount(graph_.shape(node->outputs[0])) >=
+             3 * ElementCount(graph_.shape(node->inputs[0]));
+    }
+    return std::holds_alternative<Reshape>(node->op) || std::holds_alternative<Transpose>(node->op);
+  }
+
   Crossing CrossingOf(ValueId viewed) const {
     const Node& view = *rewriter_.Producer(viewed);
-    const auto* transpose = std::get_if<Transpose>(&view.op);
-    return {transpose != nullptr ? std::optional(transpose->permutation) : std::nullopt,
-            graph_.shape(view.inputs[0]), graph_.shape(viewed)};
+    return {view.op, graph_.shape(view.inputs[0]), graph_.shape(viewed)};
+  }
+
+  // Whether `value` is the crossing's own Slice of something.
+  bool IsSliceOf(const Crossing& crossing, ValueId value) const {
+    const Node* node = rewriter_.Producer(value);
+    const auto* own = node != nullptr ? std::get_if<Slice>(&node->op) : nullptr;
+    const auto* slice = std::get_if<Slice>(&crossing.view);
+    return own != nullptr && slice != nullptr && own->axis == slice->axis &&
+           own->start == slice->start && own->step == slice->step &&
+           graph_.shape(node->inputs[0]) == crossing.before &&
+           graph_.shape(value) == crossing.after;
   }
 
   // The computed value that `value` is a view of, or -1. A later one has a higher number.
@@ -48,7 +62,10 @@ class Hoister {
   // The shape, before the view, of an operand that broadcasts after it.
   static std::optional<Shape> ShapeBefore(const Crossing& crossing, const Shape& shape) {
     const Shape wide = WithRank(shape, crossing.after.size());
-    if (crossing.permutation) return Permuted(wide, Inverse(*crossing.permutation));
+    if (const auto* transpose = std::get_if<Transpose>(&crossing.view))
+      return Permuted(wide, Inverse(transpose->permutation));
+    if (const auto* slice = std::get_if<Slice>(&crossing.view))
+      return wide[slice->axis] == 1 ? std::optional(wide) : std::nullopt;
     std::optional<Shape> extents =
         ReshapedStrides(crossing.after, DenseStrides(wide), crossing.before);
     if (extents) {
@@ -70,7 +87,8 @@ class Hoister {
     constexpr int64_t kMostRepeated = 16384;
     Shape shape = WithRank(graph_.shape(value), crossing.after.size());
     if (ElementCount(shape) == 1) return Add(name, Reshape{}, value, {});
-    const bool fixed = IsFixed(value);
+    if (IsSliceOf(crossing, value)) return rewriter_.Producer(value)->inputs[0];
+    const bool fixed = IsFixed(value) && std::holds_alternative<Reshape>(crossing.view);
     std::optional<Shape> before = ShapeBefore(crossing, shape);
     for (size_t axis = 0; !before && fixed && axis < shape.size(); ++axis) {
       shape[axis] = crossing.after[axis];
@@ -81,8 +99,9 @@ class Hoister {
     const Formula copy = Formula::Input(0, graph_.values[value].type.dtype);
     const bool repeats = ElementCount(shape) > ElementCount(graph_.shape(value));
     value = Add(name, repeats ? Op(Compute{{Stage::Elementwise(copy)}}) : Reshape{}, value, shape);
+    const auto* transpose = std::get_if<Transpose>(&crossing.view);
     return Add(name,
-               crossing.permutation ? Op(Transpose{Inverse(*crossing.permutation)}) : Reshape{},
+               transpose != nullptr ? Op(Transpose{Inverse(transpose->permutation)}) : Reshape{},
                value, *before);
   }
 
@@ -111,13 +130,17 @@ class Hoister {
     const auto best = std::ranges::max_element(node.inputs, std::less(), root);
     if (best == node.inputs.end() || root(*best) < 0 || !IsView(rewriter_.Producer(*best)))
       return std::nullopt;
+    if (reduces && std::holds_alternative<Slice>(rewriter_.Producer(*best)->op))
+      return std::nullopt;
     return CrossingOf(*best);
   }
 
   std::optional<ValueId> HoistArithmetic(Node node, const TensorType& type) {
     const std::optional<Crossing> crossing = Obstacle(node, type.shape);
-    const std::optional<Shape> shape = crossing ? ShapeBefore(*crossing, type.shape) : std::nullopt;
-    if (!crossing || !shape) return std::nullopt;
+    if (!crossing) return std::nullopt;
+    const std::optional<Shape> shape =
+        type.shape == crossing->after ? crossing->before : ShapeBefore(*crossing, type.shape);
+    if (!shape) return std::nullopt;
     for (ValueId& input : node.inputs) {
       const std::optional<ValueId> moved = MoveBefore(node.name, *crossing, input);
       if (!moved) return std::nullopt;
@@ -125,8 +148,7 @@ class Hoister {
     }
     if (auto* reduce = std::get_if<Reduce>(&node.stage()->anchor))
       *reduce = {reduce->kind, crossing->before, *shape};
-    return Add(node.name, crossing->permutation ? Op(Transpose{*crossing->permutation}) : Reshape{},
-               Hoist(node, {type.dtype, *shape}), type.shape);
+    return Add(node.name, crossing->view, Hoist(node, {type.dtype, *shape}), type.shape);
   }
 
   // A Concat of values that were all transposed alike, and of constants, as a Pad between two convs

@@ -22,7 +22,8 @@ void MergeDuplicates(Graph& graph);
 // Turns the constant scalars of elementwise nodes into literals.
 void InlineScalars(Graph& graph);
 
-// Moves arithmetic from after a Reshape or Transpose to before it, where it can fuse.
+// Moves arithmetic from after a Reshape, a Transpose or a slight crop to before it, where it can
+// fuse.
 void HoistOverViews(Graph& graph);
 
 // Makes the zeros around the input of a conv or an average pool its own padding.

@@ -68,6 +68,13 @@ TEST_F(CopiesTest, ASplitAndItsConcatStayInPlace) {
               ElementsAre("conv", "conv"));
 }
 
+TEST_F(CopiesTest, ADenseBlockGrowsInPlace) {
+  std::vector<std::string> features = {x_};
+  const auto all = [&] { return b_.Node("Concat", features, {{"axis", int64_t{1}}}); };
+  for (int layer = 0; layer < 3; ++layer) features.push_back(b_.Conv(all(), 16 + 4 * layer, 4, 3));
+  EXPECT_THAT(Steps(all()), ElementsAre("conv", "conv", "conv", "conv"));
+}
+
 TEST_F(CopiesTest, DetectionHeadsWriteIntoTheirConcat) {
   const auto head = [&](int64_t stride) {
     return b_.Node("Reshape",

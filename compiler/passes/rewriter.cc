@@ -56,6 +56,26 @@ std::vector<ValueId> Rewriter::JoinSlices(const std::string& name, int axis,
   return joined;
 }
 
+ValueId Rewriter::Append(const std::string& name, Op op, std::vector<ValueId> inputs,
+                         const TensorType& type) {
+  const ValueId output = graph_.AddNode(name, std::move(op), std::move(inputs), TensorType(type));
+  producers_[output] = graph_.nodes.size() - 1;
+  return output;
+}
+
+ValueId Rewriter::AddConcat(const std::string& name, int axis, const std::vector<ValueId>& parts,
+                            const TensorType& type) {
+  std::vector<ValueId> inputs;
+  int64_t prefix = -1 - axis;
+  for (const ValueId part : parts) {
+    prefix = prefixes_.try_emplace({prefix, part}, std::ssize(prefixes_)).first->second;
+    inputs.push_back(part);
+    if (const auto found = concats_.find(prefix); found != concats_.end()) inputs = {found->second};
+  }
+  if (inputs.size() == 1) return inputs[0];
+  return concats_[prefix] = Append(name, Concat{axis}, inputs, type);
+}
+
 ValueId Rewriter::Add(const std::string& name, Op op, std::vector<ValueId> inputs,
                       const TensorType& type) {
   const Node* source = inputs.empty() ? nullptr : Producer(inputs[0]);
@@ -74,18 +94,14 @@ ValueId Rewriter::Add(const std::string& name, Op op, std::vector<ValueId> input
       slice != nullptr && graph_.shape(inputs[0]) == type.shape)
     return inputs[0];
   if (const auto* concat = std::get_if<Concat>(&op)) {
-    inputs = JoinSlices(name, concat->axis, inputs);
-    if (inputs.size() == 1) return inputs[0];
+    return AddConcat(name, concat->axis, JoinSlices(name, concat->axis, inputs), type);
   }
   std::string key = KeyOf(op);
   if (!key.empty()) {
     key = fmt::format("{} {} {}", key, fmt::join(inputs, ","), ToString(type));
     if (const auto found = known_.find(key); found != known_.end()) return found->second;
   }
-  const ValueId output = graph_.AddNode(name, std::move(op), std::move(inputs), TensorType(type));
-  producers_[output] = graph_.nodes.size() - 1;
-  known_[key] = output;
-  return output;
+  return known_[key] = Append(name, std::move(op), std::move(inputs), type);
 }
 
 ValueId Rewriter::Keep(const Node& node) {

@@ -24,6 +24,11 @@ class Rewriter {
   const Node* Producer(ValueId value) const;
 
  private:
+  ValueId Append(const std::string& name, Op op, std::vector<ValueId> inputs,
+                 const TensorType& type);
+  // One that begins with all the parts of an earlier one extends that, as in a DenseNet.
+  ValueId AddConcat(const std::string& name, int axis, const std::vector<ValueId>& parts,
+                    const TensorType& type);
   // A Concat's parts, with neighbours that a Split made of one value as one again.
   std::vector<ValueId> JoinSlices(const std::string& name, int axis,
                                   const std::vector<ValueId>& parts);
@@ -31,6 +36,9 @@ class Rewriter {
   Graph& graph_;
   std::map<ValueId, size_t> producers_;
   std::map<std::string, ValueId> known_;
+  // A number for each list of parts, by that of the list before its last, and the Concat of each.
+  std::map<std::pair<int64_t, ValueId>, int64_t> prefixes_;
+  std::map<int64_t, ValueId> concats_;
 };
 
 }  // namespace hone

@@ -2,6 +2,7 @@
 
 #include <onnx/onnx-ml.pb.h>
 
+#include <cmath>
 #include <regex>
 
 #include "base/numbers.h"
@@ -67,9 +68,22 @@ StatusOr<Model> ImportFrozen(const Path& folder, size_t first) {
   return ImportOnnx(PathOf(file), shapes);
 }
 
-Status CheckOutputs(const std::vector<Tensor>& actual, const std::vector<Tensor>& expected) {
-  // float16 results are computed in float32, so they differ by that format's own rounding.
+// Whether the difference is within the precision to which the answer was stored: float16, or four
+// decimals where it was typed in.
+bool WithinStoredPrecision(const Difference& difference, const Tensor& expected) {
   constexpr double kHalfTolerance = 2e-3;
+  if (expected.type().dtype == DType::kFloat16) return difference.relative_l2 <= kHalfTolerance;
+  const std::vector<double> values = expected.ToDoubles();
+  const auto has_decimals = [](double scale) {
+    return [=](double value) {
+      return static_cast<float>(std::round(value * scale) / scale) == value;
+    };
+  };
+  return difference.max_absolute <= 1e-4 && std::ranges::all_of(values, has_decimals(1e4)) &&
+         !std::ranges::all_of(values, has_decimals(1e3));
+}
+
+Status CheckOutputs(const std::vector<Tensor>& actual, const std::vector<Tensor>& expected) {
   for (size_t index = 0; index < actual.size(); ++index) {
     const TensorType& type = expected[index].type();
     if (actual[index].type() != type) {
@@ -77,8 +91,7 @@ Status CheckOutputs(const std::vector<Tensor>& actual, const std::vector<Tensor>
                      ToString(type));
     }
     const Difference difference = Compare(actual[index], expected[index]);
-    if (!difference.acceptable() &&
-        !(type.dtype == DType::kFloat16 && difference.relative_l2 <= kHalfTolerance)) {
+    if (!difference.acceptable() && !WithinStoredPrecision(difference, expected[index])) {
       return Failure("output {} is off by {:.3g}", index, difference.relative_l2);
     }
   }

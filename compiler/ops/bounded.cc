@@ -45,7 +45,8 @@ Results AdaptMatMul(const OnnxOperator& plain, NodeImporter& node, GraphBuilder&
 }
 
 Results AdaptGemm(const OnnxOperator& plain, NodeImporter& node, GraphBuilder& g) {
-  return PositionByPosition(plain, node, g, node.Peek("transA", 0) == 0 ? 1 : 0);
+  return PositionByPosition(plain, node, g,
+                            node.Peek("transA", 0) == 0 && g.rank(node.input(0)) > 1 ? 1 : 0);
 }
 
 Results AdaptGather(const OnnxOperator& plain, NodeImporter& node, GraphBuilder& g) {

@@ -55,9 +55,9 @@ ValueId Contract(GraphBuilder& g, ValueId a, ValueId b, const Shape& summed) {
 Results ImportGemm(NodeImporter& node, GraphBuilder& g) {
   const auto matrix = [&](size_t index, const char* flag) {
     const ValueId value = node.input(index);
-    if (g.rank(value) != 2)
+    if (g.rank(value) != 2 && (index == 1 || node.opset() < 29))
       Refuse("an operand of shape {} is not a matrix", ToString(g.shape(value)));
-    return node.Int(flag, 0) != 0 ? MatrixTransposed(g, value) : value;
+    return node.Int(flag, 0) != 0 && g.rank(value) > 1 ? MatrixTransposed(g, value) : value;
   };
   const ValueId a = matrix(0, "transA");
   const ValueId product = MatMul(g, a, matrix(1, "transB"));

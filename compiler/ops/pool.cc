@@ -94,7 +94,17 @@ Results ImportMaxPool(NodeImporter& node, GraphBuilder& g) {
 Results ImportAveragePool(NodeImporter& node, GraphBuilder& g) {
   const Kind kind =
       node.Int("count_include_pad", 0) != 0 ? Kind::kAverageWithPadding : Kind::kAverage;
-  return EmitPool(g, node.input(0), kind, ImportPoolWindows(node, g.type(node.input(0))));
+  const std::vector<Window> windows = ImportPoolWindows(node, g.type(node.input(0)));
+  for (const Window& window : windows) {
+    const bool overhangs =
+        window.Source(window.output() - 1, window.kernel - 1) >= window.input + window.pad_end;
+    if (kind == Kind::kAverageWithPadding && window.dilation > 1 && overhangs) {
+      Refuse(
+          "ONNX and ONNX Runtime disagree on count_include_pad where ceil_mode makes a dilated "
+          "window overhang");
+    }
+  }
+  return EmitPool(g, node.input(0), kind, windows);
 }
 
 Formula Power(const Formula& size, double exponent) {
@@ -147,7 +157,9 @@ ValueId GlobalPool(GraphBuilder& g, ValueId value, Kind kind) {
 std::vector<OnnxOperator> PoolOperators() {
   using N = NodeImporter&;
   return {
-      {"AveragePool", 1, 1, ImportAveragePool, kWindowLimits},
+      {"AveragePool", 1, 1, ImportAveragePool,
+       "float32 and float16; up to three spatial axes; no `count_include_pad` on a dilated window "
+       "that overhangs"},
       {"GlobalAveragePool", 1, 1, ImportGlobalPool<Kind::kAverage>},
       {"GlobalLpPool", 1, 1, [](N node, GraphBuilder& g) { return ImportLpPool(node, g, true); }},
       {"GlobalMaxPool", 1, 1, ImportGlobalPool<Kind::kMax>},

@@ -62,7 +62,7 @@ Results ImportGemm(NodeImporter& node, GraphBuilder& g) {
   const ValueId a = matrix(0, "transA");
   const ValueId product = MatMul(g, a, matrix(1, "transB"));
   const auto scaled = [&](ValueId value, float factor) {
-    const Formula x = g.In(value);
+    Formula x = g.In(value);
     if (factor == 1) return x;
     return IsFloat(x.dtype) ? x * factor : Cast(Cast(x, DType::kFloat64) * factor, x.dtype);
   };

@@ -13,7 +13,7 @@ Results ImportDropout(NodeImporter& node, GraphBuilder& g) {
   node.Int("seed", 0);
   const bool training = (node.opset() < 7 && node.Int("is_test", 0) == 0) ||
                         (node.has_input(2) && node.FixedScalar("training_mode", 2) != 0);
-  if (training && !(node.has_input(1) && node.FixedScalar("ratio", 1) == 0)) {
+  if (training && (!node.has_input(1) || node.FixedScalar("ratio", 1) != 0)) {
     Refuse("training mode is not supported; export the model for inference");
   }
   const ValueId x = node.input(0);

@@ -7,7 +7,7 @@ namespace hone {
 
 void FoldConstants(Graph& graph) {
   // A small file can describe huge constants. Past this much work, they are computed in each run.
-  constexpr int64_t kFreeWork = int64_t{1} << 26;
+  constexpr int64_t kFreeWork = int64_t{1} << 22;
   constexpr int64_t kWorkPerByte = 4;
   int64_t budget = kFreeWork;
   for (const Value& value : graph.values)

@@ -12,8 +12,7 @@ void InlineScalars(Graph& graph) {
     stage->epilogue = stage->epilogue.Substitute([&](const Formula& input) {
       // The bias of a single filter has more axes. It is a weight, which no task may depend on.
       const std::optional<Tensor>& constant = graph.values[node.inputs[input.index]].constant;
-      if (!constant || (constant->shape() != Shape{} && constant->shape() != Shape{1}))
-        return input;
+      if (!constant || (!constant->shape().empty() && constant->shape() != Shape{1})) return input;
       const bool exact = input.dtype != DType::kInt64 || std::abs(constant->Real(0)) < 0x1p53;
       return exact ? input.Like(constant->Real(0)) : input;
     });

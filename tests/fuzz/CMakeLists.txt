@@ -4,6 +4,8 @@ option(HONE_FUZZ "Link the fuzzers, which needs clang and the flags of `make fuz
 foreach(name npz import)
   add_library(${name}_harness OBJECT ${name}.cc)
 endforeach()
+target_sources(import_harness PRIVATE model_mutator.cc)
+target_link_libraries(import_harness PRIVATE onnx_messages)
 if(NOT HONE_FUZZ)
   return()
 endif()

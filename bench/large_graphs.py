@@ -7,8 +7,9 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from compare import run
 from onnx import helper, numpy_helper
+
+from compare import run
 
 SHAPE = [1, 16, 8, 8]
 

@@ -117,6 +117,7 @@ TEST_F(CopiesTest, UnrolledStepsShareOneCopyOfTheirWeights) {
     state = b_.Node("Gemm", {state, weights, b_.Random({24})}, {{"alpha", 0.5F}});
   Steps(b_.Node("Unsqueeze", {state, Ints({2})}));
   EXPECT_EQ(std::ranges::count(program_.buffers, 24 * 24 * 4, &Buffer::bytes), 1);
+  EXPECT_EQ(program_.weight_bytes(), 4 * (16 * 3 * 9 + 24 * 16 + 24 * 24));
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <absl/strings/escaping.h>
 
 #include <algorithm>
+#include <set>
 
 namespace hone {
 namespace {
@@ -85,9 +86,12 @@ int Program::AddPort(Buffer::Kind kind, const std::string& name, const TensorTyp
 
 int64_t Program::weight_bytes() const {
   int64_t total = 0;
+  std::set<std::pair<int, int64_t>> counted;
   for (const Step& step : steps) {
     const int weights = step.workload.stage().weights;
-    if (weights >= 0) total += step.workload.inputs[weights].extent_bytes();
+    if (weights >= 0 &&
+        counted.emplace(step.inputs[weights].buffer, step.inputs[weights].offset).second)
+      total += step.workload.inputs[weights].extent_bytes();
   }
   return total;
 }

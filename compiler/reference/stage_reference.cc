@@ -25,12 +25,20 @@ StageReference::StageReference(Stage stage, const std::vector<Tensor>& inputs, S
 
   const size_t rank = output_shape_.size();
   const Shape image = InputImage(stage_.anchor);
-  const Shape nhwc = DenseStrides(ChannelsLast(image));
-  const Shape strides = FromImage({nhwc[0], nhwc[3], nhwc[1], nhwc[2]}, rank);
-  image_.resize(ElementCount(image));
-  ForEachIndex(FromImage(image, rank), [&](const Shape& index) {
-    image_[OffsetOf(index, strides)] = formulas_.Evaluate(stage_.prologue, index).real;
-  });
+  const bool plain = stage_.prologue.op == Formula::Op::kInput &&
+                     ElementCount(inputs[stage_.prologue.index].shape()) == ElementCount(image);
+  if (plain) {
+    image_ = inputs[stage_.prologue.index]
+                 .Gathered(ChannelsLast(image), ChannelsLast(DenseStrides(image)))
+                 .ToDoubles();
+  } else {
+    const Shape nhwc = DenseStrides(ChannelsLast(image));
+    const Shape strides = FromImage({nhwc[0], nhwc[3], nhwc[1], nhwc[2]}, rank);
+    image_.resize(ElementCount(image));
+    ForEachIndex(FromImage(image, rank), [&](const Shape& index) {
+      image_[OffsetOf(index, strides)] = formulas_.Evaluate(stage_.prologue, index).real;
+    });
+  }
   if (const auto* conv = std::get_if<Conv>(&stage_.anchor)) {
     const Shape shape = conv->weight_shape();
     weights_ = inputs[stage_.weights]

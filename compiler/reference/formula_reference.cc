@@ -129,14 +129,15 @@ FormulaReference::FormulaReference(std::vector<Tensor> inputs, size_t rank)
 }
 
 Scalar FormulaReference::LookUp(const Formula& formula, const Shape& index) const {
-  const Shape& extents = inputs_[formula.Inputs()[0]].shape();
+  const Formula* data = &formula;
+  while (data->op == Op::kAt) data = data->arguments.data();
+  const Shape& extents = inputs_[data->index].shape();
   Shape moved = index;
-  const Formula* source = &formula;
-  for (; source->op == Op::kAt; source = source->arguments.data()) {
+  for (const Formula* source = &formula; source->op == Op::kAt; source = source->arguments.data()) {
     moved.rbegin()[source->index] = std::clamp<int64_t>(Evaluate(source->arguments[1], index).whole,
                                                         0, extents.rbegin()[source->index] - 1);
   }
-  return Evaluate(*source, moved);
+  return Evaluate(*data, moved);
 }
 
 Scalar FormulaReference::Evaluate(const Formula& formula, const Shape& index,

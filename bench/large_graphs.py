@@ -3,6 +3,7 @@
 import argparse
 import tempfile
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -81,8 +82,9 @@ def main() -> None:
     for build in (residual_chain, views_and_formulas, one_wide_concat, nested_skips):
         cells = [build.__name__.replace("_", " ").capitalize()]
         for nodes in args.nodes:
-            with tempfile.TemporaryDirectory() as work:
-                write(build, nodes, Path(work) / "m.onnx")
+            with tempfile.TemporaryDirectory() as work, ProcessPoolExecutor(1) as writer:
+                # In another process, because a child inherits this one's peak memory.
+                writer.submit(write, build, nodes, Path(work) / "m.onnx").result()
                 hone = args.bin.resolve() / "hone"
                 done = run("compile", [hone, "compile", "m.onnx", "--json"], Path(work))
             cells.append(f"{done.seconds:.1f} s, {done.peak_megabytes:.0f} MB")

@@ -12,8 +12,9 @@
 
 namespace hone {
 
-// Raise it when the same schedule gives different code. Logs record it.
-inline constexpr int kGeneratorVersion = 1;
+// Raise it when the same schedule gives different code, or a program can say more than before. Logs
+// record it, and a worker must have its server's.
+inline constexpr int kGeneratorVersion = 2;
 
 // Where a workload will run.
 struct Setting {

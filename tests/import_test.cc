@@ -110,6 +110,18 @@ TEST_F(ImportTest, ExternalDataOutsideTheFolderIsRefused) {
               HasSubstr("outside the model's folder"));
 }
 
+TEST_F(ImportTest, AnAttributeDoesNotMakeLargeConstants) {
+  const std::string boxes = b_.Constant(Tensor::Random({1, 4}, 1));
+  const std::string images = b_.Constant(Tensor::Of(DType::kInt64, {1}, Shape{0}));
+  b_.Output(b_.Node("RoiAlign", {"data", boxes, images},
+                    {{"output_width", int64_t{1} << 24}, {"sampling_ratio", int64_t{1}}}));
+  const Model model = Must(Import(b_, {{"data", {1, 3, 8, 8}}}));
+  int64_t bytes = 0;
+  for (const Value& value : model.graph.values)
+    bytes += value.constant ? value.type.bytes() : 0;
+  EXPECT_LT(bytes, 1 << 20);
+}
+
 TEST_F(ImportTest, ShapeArithmeticOfAViewFoldsAway) {
   const auto ints = [&](const Shape& shape, const Shape& values) {
     return b_.Constant(Tensor::Of(DType::kInt64, shape, values));

@@ -58,7 +58,14 @@ ValueId GraphBuilder::Positions(int64_t count, int axis, int rank, DType dtype) 
   }
   Shape shape(rank, 1);
   shape[axis] = count;
-  return Reshaped(Wholes(Iota(count), dtype), shape);
+  // Long runs are computed. As constants, they would let a tiny file pass for a large model, and so
+  // claim the time that folding allows one.
+  constexpr int64_t kRow = 4096;
+  if (count <= kRow) return Reshaped(Wholes(Iota(count), dtype), shape);
+  const int64_t rows = (count + kRow - 1) / kRow;
+  const Formula starts = In(Positions(rows, 0, 2, dtype)) * kRow;
+  const ValueId all = Map(starts + In(Positions(kRow, 1, 2, dtype)));
+  return Reshaped(Sliced(Reshaped(all, {rows * kRow}), 0, 0, count), shape);
 }
 
 ValueId GraphBuilder::Emit(Op op, std::vector<ValueId> inputs, const TensorType& type) {

@@ -5,6 +5,7 @@
 
 #include "cli/print.h"
 #include "cli/subject.h"
+#include "compiler/module/nvrtc.h"
 #include "compiler/target/host.h"
 #include "compiler/wire/task.h"
 #include "compiler/wire/wire.h"
@@ -87,6 +88,7 @@ StatusOr<Scheduled> ScheduleModel(const Options& options) {
   report.mutable_cpu_features()->Assign(target.isa->cpu_features.begin(),
                                         target.isa->cpu_features.end());
   report.set_threads(scheduled.setting.threads);
+  report.set_precision(Name(scheduled.program.precision()));
   report.set_records(records.name());
   HONE_RETURN_IF_ERROR(
       CheckCoverage(options, records.named() || !options.records_from.empty(), report));
@@ -109,6 +111,13 @@ StatusOr<Built> BuildModule(const Options& options, Scheduled& scheduled,
                     options.module_name, host ? *host : toolchain, toolchain,
                     {std::numeric_limits<double>::infinity(), cancelled}));
   proto::CompileReport& report = scheduled.report;
+  const InstructionSet& isa = *scheduled.setting.target.isa;
+  if (isa.api == Api::kOpenCl) report.set_gpu_needs("a GPU with OpenCL 1.2");
+  if (isa.api == Api::kCuda) {
+    HONE_ASSIGN_OR_RETURN(const Nvrtc* nvrtc, toolchain.nvrtc());
+    report.set_gpu_needs(fmt::format("an {} GPU with a driver for CUDA {} or later", isa.name,
+                                     nvrtc->version() / 1000));
+  }
   report.set_kernels(module.kernels);
   report.set_weight_bytes(static_cast<double>(module.weight_bytes));
   report.set_arena_bytes(static_cast<double>(module.arena_bytes));

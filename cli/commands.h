@@ -21,7 +21,8 @@ struct Options {
   std::string device;
   int threads = 0;
   std::string cores;
-  std::string precision = "fp32";
+  std::string precision;
+  int gpu = 0;
   std::string tuning_records;
   std::string records_from;
   std::string output;

@@ -17,9 +17,11 @@ StatusOr<DumpKinds> ParseDumpKinds(const std::string& text) {
   for (const auto word :
        absl::StrSplit(text.empty() ? "all" : text, absl::ByAnyChar(", "), absl::SkipEmpty())) {
     const bool graph = word == "all" || word == "graph" || word == "relay";
-    const bool source = word == "all" || word == "c" || word == "source";
+    const bool source =
+        word == "all" || word == "c" || word == "source" || word == "cu" || word == "cl";
     if (!graph && !source)
-      return BadInput("--dump-code '{}' is not known; give graph, c or all", std::string(word));
+      return BadInput("--dump-code '{}' is not known; give graph, source or all",
+                      std::string(word));
     kinds = {kinds.graph || graph, kinds.source || source};
   }
   return kinds;
@@ -37,12 +39,15 @@ Status WriteDump(const Path& folder, const std::vector<SourceFile>& files) {
 void PrintReport(const proto::CompileReport& report) {
   for (const std::string& line : DescribeTuning(report)) fmt::print("{}\n", Printable(line));
   if (report.has_dump()) fmt::print("Dumped the code in {}/.\n", Printable(report.dump()));
-  fmt::print("Wrote {}: {}, {:.1f} MB of weights, {:.1f} MB of activations, for {}.\n",
+  const bool gpu = report.has_gpu_needs();
+  fmt::print("Wrote {}: {}, {:.1f} MB of weights, {:.1f} MB of activations, {}.\n",
              Printable(report.output()), Count(report.kernels(), "kernel"),
              report.weight_bytes() / 1e6, report.arena_bytes() / 1e6,
-             Count(report.threads(), "thread"));
-  fmt::print("It needs {} and a CPU with {}. It is for device class '{}'.\n", report.abi(),
-             fmt::join(report.cpu_features(), " "), Printable(report.device_class()));
+             gpu ? "in " + report.precision() : "for " + Count(report.threads(), "thread"));
+  fmt::print("It needs {} and {}. It is for device class '{}'.\n", report.abi(),
+             gpu ? report.gpu_needs()
+                 : fmt::format("a CPU with {}", fmt::join(report.cpu_features(), " ")),
+             Printable(report.device_class()));
 }
 
 }  // namespace

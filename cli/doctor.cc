@@ -9,20 +9,26 @@ namespace hone {
 namespace {
 
 StatusOr<std::string> CheckDevice(const Options& options) {
-  HONE_ASSIGN_OR_RETURN(Worker worker, Worker::Create({options.target, options.cores,
-                                                       options.launcher, options.cross_compiler},
-                                                      ""));
+  HONE_ASSIGN_OR_RETURN(Worker worker,
+                        Worker::Create({options.target, options.cores, options.launcher,
+                                        options.cross_compiler, options.gpu},
+                                       ""));
   const proto::WorkerInfo& info = worker.info();
+  if (const auto& gpu = info.device_class().gpu(); info.device_class().has_gpu()) {
+    return fmt::format("{}, {}, groups of {} threads and {} KiB; the self-test passes",
+                       info.device_class().key(), Count(gpu.units(), "unit"), gpu.group_threads(),
+                       gpu.local_bytes() / 1024);
+  }
   return fmt::format("{}, {}, {}; the self-test passes", info.device_class().key(),
                      Count(info.threads(), "thread"), fmt::join(info.features(), " "));
 }
 
 StatusOr<std::string> CheckCompiler(const Options& options) {
   HONE_ASSIGN_OR_RETURN(const TargetRequest wanted, ParseTarget(options.target));
-  const StatusOr<Toolchain> toolchain =
-      Toolchain::Create(options.cross_compiler, wanted.isa != nullptr ? wanted.isa->abi : nullptr);
+  StatusOr<Toolchain> toolchain = Toolchain::Create(options.cross_compiler, wanted.abi);
   HONE_RETURN_IF_ERROR(Annotate(toolchain.status(), "missing compiler"));
-  return fmt::format("{}, for {}", toolchain->version(), toolchain->abi().name);
+  HONE_ASSIGN_OR_RETURN(const std::string compiler, toolchain->KernelCompiler(wanted.api));
+  return fmt::format("{}, for {}", compiler, toolchain->abi().name);
 }
 
 StatusOr<std::string> CheckServer(const Options& options) {

@@ -7,6 +7,7 @@
 
 #include "cli/commands.h"
 #include "cli/npz.h"
+#include "compiler/program/workload.h"
 #include "proto/report.pb.h"
 
 namespace hone {
@@ -17,6 +18,7 @@ struct Execution {
   std::vector<double> seconds;
   // With --profile. Only names, schedules, times and GFLOPS are set.
   std::vector<proto::RunReport::Kernel> kernels;
+  bool on_gpu = false;
 };
 
 struct Runnable {
@@ -24,6 +26,7 @@ struct Runnable {
   std::vector<std::string> output_names;
   int threads;
   std::function<StatusOr<Execution>(const std::vector<Tensor>& inputs)> run;
+  Precision precision = Precision::kFp32;
 };
 
 // Both keep a reference to `options`.

@@ -66,9 +66,9 @@ class CommandLine {
       if (took_model) options_.model = dump_kinds_;
       options_.dump_code = took_model ? "" : dump_kinds_;
     }
-    // --device cpu keeps a command to this machine and its own log.
+    // --device cpu, cuda or cl keeps a command to this machine and its own log.
     const char* server = std::getenv("HONE_SERVER");
-    if (server != nullptr && options_.server.empty() && options_.device != "cpu")
+    if (server != nullptr && options_.server.empty() && !NamesThisMachine(options_))
       options_.server = server;
     HONE_RETURN_IF_ERROR(ApplyMachineFlags(options_));
     return action_(options_);
@@ -99,14 +99,17 @@ class CommandLine {
   }
 
   void AddTarget(CLI::App* command) {
-    command->add_option("--target", options_.target,
-                        "native (or llvm), x86-64-v3, aarch64, pi5, a TVM target string, ...");
+    command->add_option(
+        "--target", options_.target,
+        "native (or llvm), x86-64-v3, aarch64, pi5, cuda, opencl, a TVM target string, ...");
+    command->add_option("--gpu", options_.gpu, "Which of this machine's GPUs, from 0")
+        ->check(CLI::NonNegativeNumber.description(""));
   }
 
   void AddDevice(CLI::App* command) {
     AddTarget(command);
     command->add_option("--device,--rpc-key", options_.device,
-                        "A worker's key, a device class, or cpu for this machine");
+                        "A worker's key, a device class, or cpu, cuda or cl for this machine");
   }
 
   CLI::App* AddModelCommand(const char* name, const char* description, Action action) {
@@ -115,7 +118,8 @@ class CommandLine {
     command->add_option("--threads", options_.threads, "Default: the allowed physical cores")
         ->check(From1To(kMaxThreads));
     command->add_option("--cores", options_.cores, "big, little, all, or a list such as 0,2-3");
-    command->add_option("--precision", options_.precision, "fp32");
+    command->add_option("--precision", options_.precision,
+                        "fp32 (the default), or on a GPU tf32 or fp16");
     command
         ->add_option("--input-shapes", options_.input_shapes,
                      "Such as \"data:[1,3,224,224]\" or data:1x3x224x224; may be repeated")
@@ -175,7 +179,7 @@ class CommandLine {
                         "The C compiler that builds the module");
     dump_code_ = command
                      ->add_option("--dump-code", dump_kinds_,
-                                  "Write graph, c or all (the default) to OUTPUT.dump/")
+                                  "Write graph, source or all (the default) to OUTPUT.dump/")
                      ->expected(0, 1);
   }
 

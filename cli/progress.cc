@@ -66,8 +66,9 @@ void ProgressView::Show(const proto::Progress& progress) {
     return;
   }
   if (last_.tasks_size() != progress.tasks_size()) {
-    Say(fmt::format("tuning {} on {} of {}{}", Count(progress.tasks_size(), "task"),
-                    Count(progress.threads(), "thread"), progress.device_class(),
+    Say(fmt::format("tuning {} on {}{}{}", Count(progress.tasks_size(), "task"),
+                    progress.on_gpu() ? "" : Count(progress.threads(), "thread") + " of ",
+                    progress.device_class(),
                     progress.earlier_trials() > 0
                         ? ", going on from " + Count(progress.earlier_trials(), "earlier trial")
                         : ""));

@@ -54,14 +54,14 @@ void ReportProfile(const std::vector<proto::RunReport::Kernel>& kernels, proto::
     (*report.add_profile() = kernel).set_share(total > 0 ? kernel.ms() / total : 0);
 }
 
-void Check(const std::vector<Tensor>& actual, const std::vector<Tensor>& expected,
+void Check(const std::vector<Tensor>& actual, const std::vector<Tensor>& expected, double tolerance,
            proto::RunReport& report) {
   report.set_check_passed(true);
   for (int index = 0; index < std::ssize(actual); ++index) {
     const Difference difference = Compare(actual[index], expected[index]);
     report.mutable_outputs(index)->set_relative_l2_error(difference.relative_l2);
     report.mutable_outputs(index)->set_max_absolute_error(difference.max_absolute);
-    if (!difference.acceptable()) report.set_check_passed(false);
+    if (!difference.acceptable(tolerance)) report.set_check_passed(false);
   }
 }
 
@@ -87,7 +87,9 @@ void PrintReport(const proto::RunReport& report) {
   PrintTop(report);
   if (report.check_passed()) fmt::print("The outputs match the reference.\n");
   if (!report.has_mean_ms()) return;
-  fmt::print("Execution time summary, on {}:\n", Count(report.threads(), "thread"));
+  fmt::print("Execution time summary, on {}:\n", report.on_gpu()
+                                                     ? "the GPU, without copies to and from it"
+                                                     : Count(report.threads(), "thread"));
   Table table({">mean (ms)", ">median (ms)", ">max (ms)", ">min (ms)", ">std (ms)"});
   std::vector<std::string> row;
   for (const double ms :
@@ -136,6 +138,8 @@ Status Run(const Options& options) {
 
   proto::RunReport report;
   report.set_threads(runnable.threads);
+  report.set_on_gpu(execution.on_gpu);
+  report.set_precision(Name(runnable.precision));
   ReportTimes(execution.seconds, report);
   ReportProfile(execution.kernels, report);
   const std::vector<Tensor>& outputs = execution.outputs;
@@ -150,14 +154,15 @@ Status Run(const Options& options) {
   if (options.print_top > 0) ReportTop(outputs[0], options.print_top, report);
   if (reference) {
     HONE_ASSIGN_OR_RETURN(const std::vector<Tensor> expected, Interpret(*reference, inputs));
-    Check(outputs, expected, report);
+    Check(outputs, expected, Tolerance(runnable.precision), report);
   }
   if (!options.output.empty()) HONE_RETURN_IF_ERROR(WriteOutputs(options.output, outputs));
 
   HONE_RETURN_IF_ERROR(Show(options.json, report, [&] { PrintReport(report); }));
   if (reference && !report.check_passed()) {
-    return Failure("the outputs differ from those of {} by more than a relative L2 error of 1e-4",
-                   options.check);
+    return Failure(
+        "the outputs differ from those of {} by more than a relative L2 error of 1e{:.0f}",
+        options.check, std::log10(Tolerance(runnable.precision)));
   }
   return OkStatus();
 }

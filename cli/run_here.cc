@@ -5,6 +5,7 @@
 #include "cli/build.h"
 #include "cli/execution.h"
 #include "cli/module_file.h"
+#include "cli/subject.h"
 #include "compiler/module/loaded_module.h"
 
 namespace hone {
@@ -13,15 +14,16 @@ namespace {
 StatusOr<Descriptor> OpenLibrary(const Options& options) {
   HONE_ASSIGN_OR_RETURN(const bool compiled, IsModuleFile(options.model));
   if (!compiled) {
-    Options here = options;
-    here.device = "cpu";
+    HONE_ASSIGN_OR_RETURN(const Options here, OnThisMachine(options));
     HONE_ASSIGN_OR_RETURN(Scheduled scheduled, ScheduleModel(here));
     std::ranges::for_each(DescribeTuning(scheduled.report), Notice);
     HONE_ASSIGN_OR_RETURN(const Built built, BuildModule(here, scheduled, nullptr));
     return OpenForReading(built.module.library);
   }
-  if (!options.input_shapes.empty() || !options.target.empty() || !options.tuning_records.empty() ||
-      options.no_records || !options.records_from.empty()) {
+  // Scripts give a GPU's module its --device or its --target, which must then be the right one.
+  const bool names_gpu = options.target == Name(Api::kCuda) || options.target == Name(Api::kOpenCl);
+  if (!options.input_shapes.empty() || (!options.target.empty() && !names_gpu) ||
+      !options.tuning_records.empty() || options.no_records || !options.records_from.empty()) {
     return BadInput(
         "{} is already compiled; give --target, --input-shapes and records to `hone compile`",
         options.model);
@@ -31,16 +33,47 @@ StatusOr<Descriptor> OpenLibrary(const Options& options) {
   return library;
 }
 
+// A conv's description names its precision.
+Precision PrecisionOf(const hone_module& module) {
+  for (const hone_kernel_info& kernel : std::span(module.kernels, module.kernel_count)) {
+    for (const Precision precision : {Precision::kFp16, Precision::kTf32}) {
+      if (std::strstr(kernel.workload, fmt::format(",precision={}", Name(precision)).c_str()))
+        return precision;
+    }
+  }
+  return Precision::kFp32;
+}
+
+Status CheckAgreement(const Options& options, const hone_module& module, Precision precision) {
+  HONE_ASSIGN_OR_RETURN(const TargetRequest wanted, ParseTarget(options.target));
+  const InstructionSet* gpu = FindGpuInstructionSet(module.target, Abis()[0].name);
+  if ((!options.target.empty() || !options.device.empty()) &&
+      wanted.api != (gpu != nullptr ? gpu->api : Api::kCpu)) {
+    return BadInput("{} was compiled for {}, not for {}", options.model, module.target,
+                    Name(wanted.api));
+  }
+  HONE_ASSIGN_OR_RETURN(const bool compiled, IsModuleFile(options.model));
+  if (compiled && ParsePrecision(options.precision).value_or(precision) != precision) {
+    return BadInput("{} was compiled in {}; give --precision to `hone compile`", options.model,
+                    Name(precision));
+  }
+  return OkStatus();
+}
+
 StatusOr<Execution> Execute(const Options& options, LoadedModule& module,
                             const std::vector<Tensor>& inputs) {
   Execution execution;
   module.Bind(inputs);
   HONE_RETURN_IF_ERROR(module.Run());  // Also the warm-up.
+  execution.on_gpu = module.gpu_seconds().has_value();
   execution.seconds.resize(TimedRepeats(options));
   for (double& seconds : execution.seconds) {
     const double start = MonotonicSeconds();
-    for (int run = 0; run < options.number; ++run) HONE_RETURN_IF_ERROR(module.Run());
-    seconds = (MonotonicSeconds() - start) / options.number;
+    for (int run = 0; run < options.number; ++run) {
+      HONE_RETURN_IF_ERROR(module.Run());
+      seconds += module.gpu_seconds().value_or(0);
+    }
+    seconds = (execution.on_gpu ? seconds : MonotonicSeconds() - start) / options.number;
   }
   const hone_module& descriptor = module.descriptor();
   std::vector<std::vector<double>> times(options.profile ? descriptor.kernel_count : 0);
@@ -64,13 +97,15 @@ StatusOr<Execution> Execute(const Options& options, LoadedModule& module,
 StatusOr<Runnable> PrepareHere(const Options& options) {
   HONE_ASSIGN_OR_RETURN(Descriptor library, OpenLibrary(options));
   StatusOr<std::unique_ptr<LoadedModule>> loaded =
-      LoadedModule::Load(std::move(library), options.threads);
+      LoadedModule::Load(std::move(library), options.threads, options.gpu);
   HONE_RETURN_IF_ERROR(Annotate(loaded.status(), options.model));
   const std::shared_ptr<LoadedModule> module = *std::move(loaded);
   Runnable runnable = {
       {}, {}, module->threads(), [&options, module](const std::vector<Tensor>& inputs) {
         return Execute(options, *module, inputs);
       }};
+  runnable.precision = PrecisionOf(module->descriptor());
+  HONE_RETURN_IF_ERROR(CheckAgreement(options, module->descriptor(), runnable.precision));
   for (const hone_port& port : module->inputs())
     runnable.inputs.push_back({port.name, TypeOf(port.tensor)});
   for (const hone_port& port : module->outputs()) runnable.output_names.emplace_back(port.name);

@@ -104,7 +104,7 @@ StatusOr<Runnable> PrepareOnDevice(const Options& options) {
   HONE_ASSIGN_OR_RETURN(Client client, Connect(options));
   HONE_ASSIGN_OR_RETURN(Scheduled scheduled, ScheduleModel(options));
   std::ranges::for_each(DescribeTuning(scheduled.report), Notice);
-  Runnable runnable = {{}, {}, scheduled.setting.threads, nullptr};
+  Runnable runnable = {{}, {}, scheduled.setting.threads, nullptr, scheduled.program.precision()};
   for (const Port& port : scheduled.program.inputs)
     runnable.inputs.push_back({port.name, port.type});
   for (const Port& port : scheduled.program.outputs) runnable.output_names.push_back(port.name);
@@ -114,7 +114,9 @@ StatusOr<Runnable> PrepareOnDevice(const Options& options) {
     for (size_t index = 0; index < inputs.size(); ++index)
       program.buffers[program.inputs[index].buffer].data = inputs[index];
     HONE_ASSIGN_OR_RETURN(const proto::RunResult result, Send(client, header, program));
-    return Read(options, program, result);
+    HONE_ASSIGN_OR_RETURN(Execution execution, Read(options, program, result));
+    execution.on_gpu = header.setting().device_class().has_gpu();
+    return execution;
   };
   return runnable;
 }

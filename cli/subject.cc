@@ -12,6 +12,13 @@
 namespace hone {
 namespace {
 
+// As in tvmc, and in the order of Api.
+constexpr std::array kLocalDevices = {"cpu", "cuda", "cl"};
+
+Api ApiOfDevice(const std::string& device) {
+  return static_cast<Api>(std::ranges::find(kLocalDevices, device) - kLocalDevices.begin());
+}
+
 StatusOr<ConvSpec> ReadGraph(const Options& options) {
   if (options.model.empty() == options.conv2d.empty())
     return BadInput("give either a model file or --conv2d SPEC");
@@ -25,14 +32,18 @@ StatusOr<ConvSpec> ReadGraph(const Options& options) {
   return ConvSpec{std::move(model.graph), std::nullopt};
 }
 
-// This machine, with the instruction set that --target names if it can run that.
+// This machine or its GPU, with the instruction set that --target names if it can run that. Unless
+// --device asks for this machine, the CPU stands in for a GPU that is not there.
 StatusOr<Setting> LocalSetting(const Options& options) {
   HONE_ASSIGN_OR_RETURN(const TargetRequest wanted, ParseTarget(options.target));
   HONE_ASSIGN_OR_RETURN(Host host, ProbeHost(options.cores));
-  if (wanted.isa != nullptr && host.Supports(*wanted.isa)) host.target.isa = wanted.isa;
-  if (options.device == "cpu" && wanted.isa != nullptr && wanted.isa != host.target.isa) {
-    return BadInput("this machine cannot run {} code", wanted.isa->name);
+  if (wanted.api != Api::kCpu && !NamesDevice(options)) {
+    StatusOr<Host> gpu = ProbeGpu(wanted.api, options.gpu);
+    if (!gpu.ok() && (NamesThisMachine(options) || options.gpu != 0)) return gpu.status();
+    host = std::move(gpu).value_or(host);
   }
+  const Status narrowed = Narrow(host, wanted);
+  if (NamesThisMachine(options)) HONE_RETURN_IF_ERROR(narrowed);
   return Setting{host.target, host.threads};
 }
 
@@ -49,11 +60,22 @@ Status NameLayers(const Program& program, proto::BestReply& reply) {
 
 }  // namespace
 
-Status ApplyMachineFlags(const Options& options) {
-  if (options.precision != "fp32")
-    return BadInput("--precision '{}' is not supported; use fp32", options.precision);
-  if (options.device == "cuda" || options.device == "cl")
-    return BadInput("--device '{}' is not supported; use cpu", options.device);
+Status ApplyMachineFlags(Options& options) {
+  if (!options.precision.empty())
+    HONE_RETURN_IF_ERROR(Annotate(ParsePrecision(options.precision).status(), "--precision"));
+  HONE_ASSIGN_OR_RETURN(const TargetRequest wanted, ParseTarget(options.target));
+  if (NamesThisMachine(options)) {
+    const Api api = ApiOfDevice(options.device);
+    if (options.target.empty() && api != Api::kCpu) {
+      options.target = Name(api);
+    } else if (wanted.api != api) {
+      return BadInput("--device {} does not run --target '{}'", options.device, options.target);
+    }
+  }
+  const bool gpu = wanted.api != Api::kCpu || options.device == "cuda" || options.device == "cl";
+  if (gpu && options.threads > 1) return BadInput("--threads is for CPUs, and not for a GPU");
+  if (options.gpu != 0 && NamesDevice(options))
+    return BadInput("--gpu is for this machine; a remote device's GPU is its worker's to choose");
   if (options.cores.empty()) return OkStatus();
   if (NamesDevice(options))
     return BadInput(
@@ -61,8 +83,18 @@ Status ApplyMachineFlags(const Options& options) {
   return RestrictToCores(options.cores);
 }
 
+bool NamesThisMachine(const Options& options) {
+  return std::ranges::count(kLocalDevices, options.device) > 0;
+}
+
 bool NamesDevice(const Options& options) {
-  return !options.device.empty() && options.device != "cpu";
+  return !options.device.empty() && !NamesThisMachine(options);
+}
+
+StatusOr<Options> OnThisMachine(Options options) {
+  HONE_ASSIGN_OR_RETURN(const TargetRequest wanted, ParseTarget(options.target));
+  options.device = kLocalDevices.at(static_cast<size_t>(wanted.api));
+  return options;
 }
 
 StatusOr<Client> Connect(const Options& options) {
@@ -80,10 +112,10 @@ proto::Placement PlacementOf(const Options& options) {
 }
 
 StatusOr<Subject> LoadSubject(const Options& options, const PassObserver& observe) {
-  HONE_RETURN_IF_ERROR(ParseTarget(options.target).status());
   HONE_ASSIGN_OR_RETURN(ConvSpec source, ReadGraph(options));
   Optimize(source.graph, observe);
   Subject subject = {Lower(source.graph), PlacementOf(options)};
+  ApplyPrecision(subject.program, ParsePrecision(options.precision).value_or(source.precision));
   if (source.cold_weights) subject.placement.set_cold_weights(*source.cold_weights);
   return subject;
 }
@@ -119,7 +151,7 @@ StatusOr<proto::BestReply> Records::Best(const Options& options, const Subject* 
   *request.mutable_placement() = subject != nullptr ? subject->placement : PlacementOf(options);
   HONE_ASSIGN_OR_RETURN(const Setting local, LocalSetting(options));
   *request.mutable_fallback() = ToProto(local);
-  if (options.device == "cpu") request.mutable_placement()->set_device(local.target.key());
+  if (NamesThisMachine(options)) request.mutable_placement()->set_device(local.target.key());
   request.set_records_from(Utf8(options.records_from));
   if (!options.job.empty()) request.set_job(Utf8(options.job));
   if (subject == nullptr) return Ask(request);

@@ -13,11 +13,15 @@
 
 namespace hone {
 
-// Applies --cores, and refuses a --precision or --device that hone cannot serve.
-Status ApplyMachineFlags(const Options& options);
+// Applies --cores, gives a --device that is a GPU its target, and refuses flags that disagree.
+Status ApplyMachineFlags(Options& options);
 
-// Whether --device names a key or a class, and not this machine.
+// Whether --device is cpu, cuda or cl, or else a key or a class.
+bool NamesThisMachine(const Options& options);
 bool NamesDevice(const Options& options);
+
+// With the --device of this machine that runs the target.
+StatusOr<Options> OnThisMachine(Options options);
 
 // That of --server or HONE_SERVER. Having neither is bad input.
 StatusOr<Client> Connect(const Options& options);

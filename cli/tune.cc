@@ -104,7 +104,9 @@ Status TuneHere(const Options& options, proto::JobRequest request, const Storage
                     wanted.isa->name);
   }
   std::atomic<bool>& stop = CatchInterrupts();
-  HONE_ASSIGN_OR_RETURN(Worker worker, Worker::Create({options.target, options.cores}, ""));
+  HONE_ASSIGN_OR_RETURN(
+      Worker worker,
+      Worker::Create({.target = options.target, .cores = options.cores, .gpu = options.gpu}, ""));
   if (options.threads > 0) worker.info().set_threads(options.threads);
   HONE_ASSIGN_OR_RETURN(const std::unique_ptr<Server> server, Server::InProcess(storage.log));
   Client client = server->Connect();
@@ -131,12 +133,13 @@ Status TuneHere(const Options& options, proto::JobRequest request, const Storage
 
 Status Tune(const Options& options) {
   const bool remote = NamesDevice(options) || options.detach ||
-                      (!options.server.empty() && options.device != "cpu");
+                      (!options.server.empty() && !NamesThisMachine(options));
   if (remote) HONE_RETURN_IF_ERROR(Connect(options).status());
   if (options.detach && !options.output.empty())
     return BadInput("a detached job writes no --output; give that to `hone watch`");
-  if (remote && (options.device == "cpu" || !options.cores.empty()))
-    return BadInput("--cores and --device cpu are for tuning here, not on a server");
+  if (remote && (NamesThisMachine(options) || !options.cores.empty() || options.gpu != 0))
+    return BadInput(
+        "--cores, --gpu and --device cpu, cuda or cl are for tuning here, not on a server");
   HONE_ASSIGN_OR_RETURN(const Storage storage, PlanStorage(options, remote));
   HONE_ASSIGN_OR_RETURN(const proto::JobRequest request, MakeRequest(options));
   return remote ? TuneOnServer(options, request, storage) : TuneHere(options, request, storage);

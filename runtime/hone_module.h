@@ -24,7 +24,11 @@ enum hone_status {
   HONE_OUT_OF_MEMORY = 3,
   /* The model cannot go on with these inputs, as when an index is out of range. The outputs hold
    * nothing of use, and the context may run again. */
-  HONE_BAD_DATA = 4
+  HONE_BAD_DATA = 4,
+  /* There is no driver or no GPU, or the module is for another. */
+  HONE_UNSUPPORTED_GPU = 5,
+  /* The GPU or its driver failed. The context can only be destroyed. */
+  HONE_GPU_FAILED = 6
 };
 
 /* Element types have the numbers that ONNX gives them. */
@@ -38,13 +42,20 @@ enum hone_dtype {
   HONE_FLOAT16 = 10,
   HONE_FLOAT64 = 11
 };
-enum hone_device { HONE_DEVICE_CPU = 1 };
+
+/* Where a tensor's data is, by DLPack's numbers. Every module takes tensors on the CPU. A module
+ * for a GPU also takes its own kind, which it does not copy. */
+enum hone_device {
+  HONE_DEVICE_CPU = 1,
+  HONE_DEVICE_CUDA = 2,  /* `data` is a device pointer, aligned to 16 bytes. */
+  HONE_DEVICE_OPENCL = 4 /* `data` is a cl_mem in the context of hone_options.stream. */
+};
 
 typedef struct hone_error {
   char message[256];
 } hone_error;
 
-/* A dense, row-major array. It needs no alignment beyond that of its elements. */
+/* A dense, row-major array. On the CPU, it needs no alignment beyond that of its elements. */
 typedef struct hone_tensor {
   void* data;
   int32_t dtype;
@@ -74,11 +85,24 @@ typedef struct hone_options {
   /* The caller counts as one. Default: the module's `threads`, or fewer if the affinity mask or
    * the CPU quota allows fewer. */
   int32_t threads;
-  /* workspace_bytes(module, threads) bytes, aligned to 64. Default: the context allocates them. */
+  /* workspace_bytes(module, threads) bytes, aligned to 64. For a GPU, they are its memory, as a
+   * tensor's data would be. Default: the context allocates them. */
   void* workspace;
+
+  /* The rest are for modules that run on a GPU. */
+
+  /* A CUstream or cudaStream_t, or an in-order cl_command_queue. It chooses the GPU, and must
+   * outlive the context. `run` then waits only for outputs that are on the CPU; the others are
+   * ready in the stream's order. Default: a stream of the context's own, and `run` waits. */
+  void* stream;
+  /* Which GPU, if there is no stream. */
+  int32_t gpu;
+  /* Each run waits for its kernels, and stores here how long they took by the GPU's own clock. */
+  double* gpu_seconds;
 } hone_options;
 
-/* Owns a workspace and threads. It runs one call at a time; separate contexts run at once. */
+/* Owns a workspace, and threads or a stream. It runs one call at a time; separate contexts run at
+ * once. */
 typedef struct hone_context hone_context;
 
 typedef struct hone_module hone_module;
@@ -97,7 +121,7 @@ struct hone_module {
   const hone_kernel_info* kernels;
 
   /* Calls that return int return a hone_status, and explain a failure in `error` if it is not
-   * NULL. `create` checks the CPU first. `options` may be NULL. */
+   * NULL. `create` checks the CPU or the GPU first. `options` may be NULL. */
   int (*create)(const hone_module* module, const hone_options* options, hone_context** context,
                 hone_error* error);
   /* One tensor for each port, in order. Outputs overlap neither inputs nor each other. The call

@@ -6,7 +6,7 @@
 #include "runtime/pool.h"
 
 /* Spaces from 0 up are the ports: inputs, then outputs. */
-enum { HONE_SPACE_ARENA = -1, HONE_SPACE_WEIGHTS = -2 };
+enum { HONE_SPACE_ARENA = -1, HONE_SPACE_WEIGHTS = -2, HONE_SPACE_COUNTERS = -3 };
 
 typedef struct hone_argument {
   int32_t space;
@@ -14,7 +14,7 @@ typedef struct hone_argument {
 } hone_argument;
 
 typedef struct hone_program_phase {
-  hone_part_function function;
+  hone_part_function function; /* NULL on a GPU. */
   int64_t parts;
   int32_t first_argument;
   int32_t kernel;
@@ -38,6 +38,27 @@ typedef struct hone_length {
   hone_argument extent;
 } hone_length;
 
+/* How a GPU runs a phase. */
+typedef struct hone_launch {
+  const char* name;
+  int32_t code;
+  int32_t argument_count;
+  int32_t groups;
+  int32_t threads; /* Of each group. */
+  int32_t local_bytes;
+} hone_launch;
+
+typedef struct hone_gpu_program {
+  const struct hone_gpu_driver* driver;
+  int32_t architecture; /* CUDA's compute capability. */
+  int32_t cuda_version; /* That of the compiler, as 1000 * major + 10 * minor. */
+  int32_t needs_float64;
+  int32_t code_count;
+  const char* const* codes; /* Cubins, or OpenCL source. */
+  const hone_launch* launches;
+  int64_t counter_bytes; /* They start at zero, and every kernel leaves them so. */
+} hone_gpu_program;
+
 typedef struct hone_program {
   int32_t phase_count;
   int32_t argument_count;
@@ -51,7 +72,13 @@ typedef struct hone_program {
   int32_t length_count;
   const hone_control* controls;
   const hone_length* lengths; /* In the order of the outputs. */
+  const struct hone_engine* engine;
+  int32_t device; /* Where tensors may be, besides on the CPU. */
+  const hone_gpu_program* gpu;
 } hone_program;
+
+extern const struct hone_engine hone_cpu_engine;
+extern const struct hone_engine hone_gpu_engine;
 
 int hone_create(const hone_module* module, const hone_options* options, hone_context** result,
                 hone_error* error);

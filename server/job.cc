@@ -42,8 +42,11 @@ StatusOr<Program> CheckJobRequest(const proto::JobRequest& request) {
   if (placement.threads() < 0 || placement.threads() > kMaxThreads)
     return BadInput("threads must be from 0 to {}", kMaxThreads);
   HONE_RETURN_IF_ERROR(ParseTarget(placement.target()).status());
-  if (request.has_setting()) HONE_RETURN_IF_ERROR(FromProto(request.setting()).status());
   HONE_ASSIGN_OR_RETURN(Program program, FromProto(request.program()));
+  if (request.has_setting()) {
+    HONE_ASSIGN_OR_RETURN(const Setting setting, FromProto(request.setting()));
+    HONE_RETURN_IF_ERROR(CheckSupport(program, setting.target));
+  }
   const std::vector<Task> tasks = ExtractTasks(program, {});
   if (tasks.empty()) return BadInput("the model has no conv or dense layer to tune");
   HONE_RETURN_IF_ERROR(CheckTaskCount(tasks));
@@ -69,6 +72,7 @@ Job::Job(Program program, Setting setting, const proto::JobRequest& request, Log
   progress_.set_state(proto::Progress::WAITING);
   progress_.set_device_class(setting_.target.key());
   progress_.set_threads(setting_.threads);
+  progress_.set_on_gpu(setting_.target.isa->gpu());
 }
 
 Job::~Job() {

@@ -10,6 +10,20 @@
 #include "server/recall.h"
 
 namespace hone {
+namespace {
+
+StatusOr<Setting> SettingOn(const proto::WorkerInfo& worker, const proto::JobRequest& request) {
+  const proto::Placement& placement = request.placement();
+  HONE_ASSIGN_OR_RETURN(const Target target, FromProto(worker.device_class()));
+  HONE_ASSIGN_OR_RETURN(const Program program, FromProto(request.program()));
+  HONE_RETURN_IF_ERROR(CheckSupport(program, target));
+  return MakeSetting(
+      target, placement.threads() > 0 ? placement.threads() : worker.threads(),
+      program.weight_bytes(),
+      placement.has_cold_weights() ? std::optional(placement.cold_weights()) : std::nullopt);
+}
+
+}  // namespace
 
 std::string StateName(proto::Progress::State state) {
   return absl::AsciiStrToLower(proto::Progress::State_Name(state));
@@ -51,14 +65,9 @@ proto::Progress JobBoard::Entry::Progress(double now) const {
 Status JobBoard::Start(Entry& entry, const proto::WorkerInfo* worker, double now) {
   if (entry.job || (!entry.request.has_setting() && worker == nullptr)) return OkStatus();
   if (!entry.request.has_setting()) {
-    const proto::Placement& placement = entry.request.placement();
-    HONE_ASSIGN_OR_RETURN(const Target target, FromProto(worker->device_class()));
-    HONE_ASSIGN_OR_RETURN(const Program program, FromProto(entry.request.program()));
+    HONE_ASSIGN_OR_RETURN(const Setting setting, SettingOn(*worker, entry.request));
     proto::JobRequest bound = entry.request;
-    *bound.mutable_setting() = ToProto(MakeSetting(
-        target, placement.threads() > 0 ? placement.threads() : worker->threads(),
-        program.weight_bytes(),
-        placement.has_cold_weights() ? std::optional(placement.cold_weights()) : std::nullopt));
+    *bound.mutable_setting() = ToProto(setting);
     HONE_RETURN_IF_ERROR(state_.PutJob({bound, entry.Progress(now)}));
     entry.request = std::move(bound);
   }
@@ -91,6 +100,7 @@ StatusOr<JobBoard::Entry*> JobBoard::Add(proto::JobRequest request, const std::s
     return absl::ResourceExhaustedError(
         fmt::format("'{}' has its limit of {} jobs under way", owner, kMaxJobsEach));
   }
+  if (worker != nullptr) HONE_RETURN_IF_ERROR(SettingOn(*worker, request).status());
   Entry entry = {std::move(request), owner};
   HONE_RETURN_IF_ERROR(state_.PutJob({entry.request, entry.Progress(now)}));
   Entry& added = entries_.emplace_back(std::move(entry));

@@ -50,7 +50,7 @@ StatusOr<Machine> Resolve(Log& log, const proto::Placement& placement,
                           const std::optional<Setting>& fallback, const AttachedWorkers& attached) {
   HONE_ASSIGN_OR_RETURN(const TargetRequest wanted, ParseTarget(placement.target()));
   const bool named = !placement.device().empty();
-  if (fallback && (named ? placement.device() == fallback->target.key() : wanted.isa == nullptr)) {
+  if (fallback && (named ? placement.device() == fallback->target.key() : wanted.native())) {
     return Machine{fallback->target, fallback->threads};
   }
   HONE_ASSIGN_OR_RETURN(const auto classes, FittingClasses(log, placement));
@@ -81,11 +81,10 @@ StatusOr<Machine> Resolve(Log& log, const proto::Placement& placement,
   if (named) return UnknownDevice(log, placement);
   if (fallback && wanted.Fits(fallback->target))
     return Machine{fallback->target, fallback->threads};
-  if (wanted.isa == nullptr) return BadInput("the log has no records; name a device or a target");
+  const Abi* here = fallback ? fallback->target.isa->abi : nullptr;
+  HONE_ASSIGN_OR_RETURN(const Target generic, wanted.Generic(here != nullptr ? *here : Abis()[0]));
   constexpr int kThreadsOfABoard = 4;
-  return Machine{{wanted.isa},
-                 fallback && fallback->target.isa->abi == wanted.isa->abi ? fallback->threads
-                                                                          : kThreadsOfABoard};
+  return Machine{generic, here == generic.isa->abi ? fallback->threads : kThreadsOfABoard};
 }
 
 void ReportRecord(const proto::Record& record, proto::TaskReport& report) {
@@ -167,6 +166,7 @@ StatusOr<proto::BestReply> FindBest(Log& log, const proto::BestRequest& request,
   if (request.has_conv2d()) {
     HONE_ASSIGN_OR_RETURN(const ConvSpec spec, ParseConvSpec(request.conv2d()));
     program = Lower(spec.graph);
+    ApplyPrecision(program, spec.precision);
     if (spec.cold_weights) cold = spec.cold_weights;
   } else {
     HONE_ASSIGN_OR_RETURN(program, FromProto(request.program()));
@@ -179,6 +179,7 @@ StatusOr<proto::BestReply> FindBest(Log& log, const proto::BestRequest& request,
   const Setting setting =
       MakeSetting(machine.target, placement.threads() > 0 ? placement.threads() : machine.threads,
                   program.weight_bytes(), cold);
+  HONE_RETURN_IF_ERROR(CheckSupport(program, setting.target));
   std::string source = setting.target.key();
   if (!request.records_from().empty()) {
     proto::Placement other;

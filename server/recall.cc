@@ -61,8 +61,8 @@ Status WarmUp(Log& log, Tuner& tuner, const Target& target) {
   for (const std::string& id : recent) {
     HONE_ASSIGN_OR_RETURN(const proto::Task key, log.FindTask(id));
     const StatusOr<Workload> workload = FromProto(key.workload());
-    if (!workload.ok() || workload->conv() == nullptr || key.threads() < 1 ||
-        key.threads() > kMaxThreads)
+    if (!workload.ok() || workload->conv() == nullptr || !CheckSupport(*workload, target).ok() ||
+        key.threads() < 1 || key.threads() > kMaxThreads)
       continue;
     HONE_RETURN_IF_ERROR(ObserveHistory(
         log, id, target,

@@ -3,8 +3,7 @@
 
 #include "bench/conformance/runner.h"
 #include "compiler/ops/operators.h"
-#include "compiler/target/host.h"
-#include "tests/support/support.h"
+#include "tests/support/any_target.h"
 
 namespace hone {
 namespace {
@@ -58,8 +57,9 @@ INSTANTIATE_TEST_SUITE_P(Shards, SuiteTest, testing::Range(0, kShards));
 class SharedTest : public testing::TestWithParam<std::string> {};
 
 TEST_P(SharedTest, EveryFloatCaseAndModelPasses) {
+  if (!std::filesystem::exists(SharedFolder()) || (GetParam() != "native" && !CanRun(GetParam())))
+    GTEST_SKIP();
   const Setting setting = SettingFor(GetParam());
-  if (!std::filesystem::exists(SharedFolder()) || !HostSupports(*setting.target.isa)) GTEST_SKIP();
   Toolchain toolchain = Must(Toolchain::Create());
   for (const char* root : {"cases", "models"}) {
     const std::vector<Path> folders = ListCases(SharedFolder() / root);
@@ -74,6 +74,7 @@ TEST_P(SharedTest, EveryFloatCaseAndModelPasses) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Targets, SharedTest, testing::Values("native", "x86-64-v3"));
+INSTANTIATE_TEST_SUITE_P(Gpu, SharedTest, testing::Values("opencl", "cuda"));
 
 TEST(OperatorTableTest, TheManualHasTheCurrentOne) {
   EXPECT_THAT(Must(ReadFile(Path(HONE_SOURCE_DIR) / "docs/operators.md")),

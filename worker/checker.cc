@@ -10,17 +10,40 @@
 namespace hone {
 namespace {
 
+// Between neighbouring float16 values, relative to their size.
+constexpr double kHalfStep = 0x1p-10;
+
 std::span<const uint32_t> Words(const std::string& bytes) {
   return {reinterpret_cast<const uint32_t*>(bytes.data()), bytes.size() / sizeof(uint32_t)};
 }
 
+// With float16's 11 bits, which tf32 also has.
+Tensor Coarse(const Tensor& values) {
+  const Tensor halves = Tensor::FromDoubles({DType::kFloat16, values.shape()}, values.ToDoubles());
+  return Tensor::FromDoubles(values.type(), halves.ToDoubles());
+}
+
+template <typename Word>
 std::string Scatter(const Tensor& values, const Operand& operand) {
   std::string bytes(operand.extent_bytes(), '\0');
-  auto* words = reinterpret_cast<uint32_t*>(bytes.data());
-  std::fill_n(words, bytes.size() / sizeof *words, kCanary);
-  const uint32_t* next = values.values<uint32_t>().data();
+  auto* words = reinterpret_cast<Word*>(bytes.data());
+  std::fill_n(words, bytes.size() / sizeof *words, static_cast<Word>(kCanary));
+  const Word* next = values.values<Word>().data();
   ForEachOffset(operand.shape, operand.strides, [&](int64_t offset) { words[offset] = *next++; });
   return bytes;
+}
+
+// A narrowed output as float32, canaries included.
+std::string Widened(std::string output, DType dtype) {
+  if (dtype != DType::kFloat16) return output;
+  std::vector<uint32_t> words(output.size() / sizeof(uint16_t));
+  const auto* halves = reinterpret_cast<const uint16_t*>(output.data());
+  std::transform(halves, halves + words.size(), words.begin(), [](uint16_t half) {
+    return half == static_cast<uint16_t>(kCanary)
+               ? kCanary
+               : std::bit_cast<uint32_t>(static_cast<float>(FromHalf(half)));
+  });
+  return {reinterpret_cast<const char*>(words.data()), words.size() * sizeof(uint32_t)};
 }
 
 // Whether an input feeds a square root or a divisor, where a value near zero proves nothing.
@@ -55,8 +78,16 @@ Checker::Checker(const Workload& workload)
     const auto fan_in = static_cast<float>(
         index == stage.weights ? ElementCount(operand.shape) / operand.shape[0] : 3);
     const float limit = std::sqrt(3 / fan_in);
-    inputs_.push_back(Tensor::Random(operand.shape, index, positive ? limit / 2 : -limit, limit));
-    contents_[program_.steps[0].inputs[index].buffer] = Scatter(inputs_.back(), operand);
+    Tensor& values = inputs_.emplace_back(
+        Tensor::Random(operand.shape, index, positive ? limit / 2 : -limit, limit));
+    // Rounding then changes no factor, and a reduced precision is checked as strictly as float32.
+    const bool narrowed = operand.dtype == DType::kFloat16;
+    if (narrowed || workload.precision != Precision::kFp32) values = Coarse(values);
+    contents_[program_.steps[0].inputs[index].buffer] =
+        narrowed
+            ? Scatter<uint16_t>(
+                  Tensor::FromDoubles({operand.dtype, operand.shape}, values.ToDoubles()), operand)
+            : Scatter<uint32_t>(values, operand);
   }
 }
 
@@ -99,6 +130,7 @@ std::vector<Shape> Checker::SamplePoints() const {
 
 Status Checker::Adopt(std::string output) {
   const Operand& layout = workload().output;
+  output = Widened(std::move(output), layout.dtype);
   const std::span<const uint32_t> words = Words(output);
   int64_t written = 0;
   ForEachOffset(layout.shape, layout.strides,
@@ -113,14 +145,18 @@ Status Checker::Adopt(std::string output) {
   // One bound serves all elements, because Winograd spreads a patch's rounding over all of its
   // outputs, also those with few taps or none.
   double largest = 0;
+  // What a prologue has computed is rounded after all.
+  const bool rounds = workload().precision != Precision::kFp32 &&
+                      workload().stage().prologue.op != Formula::Op::kInput;
   for (const Shape& point : points) {
-    const auto [value, tolerance] = reference.At(point);
+    const auto [value, tolerance] =
+        reference.At(point, rounds ? kHalfStep / 2 : StageReference::kSumTolerance);
     values.push_back(value);
     if (std::isfinite(tolerance)) largest = std::max(largest, tolerance);
   }
   for (size_t index = 0; index < points.size(); ++index) {
     const auto actual = std::bit_cast<float>(words[OffsetOf(points[index], layout.strides)]);
-    if (!Agree(actual, values[index], largest)) {
+    if (!Agree(actual, values[index], largest + StorageError(values[index]))) {
       return Wrong(ToString(points[index]), actual, values[index], largest);
     }
   }
@@ -130,7 +166,12 @@ Status Checker::Adopt(std::string output) {
   return OkStatus();
 }
 
-Status Checker::Check(const std::string& output) const {
+double Checker::StorageError(double value) const {
+  return workload().output.dtype == DType::kFloat16 ? kHalfStep * std::abs(value) + 0x1p-24 : 0;
+}
+
+Status Checker::Check(std::string output) const {
+  output = Widened(std::move(output), workload().output.dtype);
   const std::span<const uint32_t> actual = Words(output);
   const std::span<const uint32_t> expected = Words(oracle_);
   HONE_CHECK(actual.size() == expected.size());
@@ -139,7 +180,7 @@ Status Checker::Check(const std::string& output) const {
     const auto wanted = std::bit_cast<float>(expected[index]);
     if (std::abs(got - wanted) <= tolerance_ || actual[index] == expected[index]) continue;
     if (expected[index] == kCanary) return Failure("it wrote between the elements of its output");
-    if (actual[index] == kCanary || !Agree(got, wanted, tolerance_)) {
+    if (actual[index] == kCanary || !Agree(got, wanted, tolerance_ + StorageError(wanted))) {
       return Wrong(fmt::format("at offset {}", index), got, wanted, tolerance_);
     }
   }

@@ -22,11 +22,12 @@ class Checker {
   // and random points. An output that passes becomes the oracle.
   Status Adopt(std::string output);
   // Compares every element with the oracle's, and requires the gaps untouched.
-  Status Check(const std::string& output) const;
+  Status Check(std::string output) const;
 
  private:
   const Workload& workload() const { return program_.steps[0].workload; }
   std::vector<Shape> SamplePoints() const;
+  double StorageError(double value) const;
 
   Program program_;
   std::vector<Tensor> inputs_;  // Until there is an oracle.

@@ -16,6 +16,7 @@ struct DeviceOptions {
   std::string cores = {};
   std::string launcher = {};
   std::string compiler = {};
+  int gpu = 0;
 };
 
 // What a worker keeps from one lease to the next.
@@ -29,10 +30,13 @@ struct Equipment {
   Runner runner;
   // With the instruction set that --target chose.
   Host device;
+  std::string kernel_compiler;
   Thermostat thermostat = {};
   // A run that takes this long, plus `patience_per_gflop`, has hung.
   double patience_seconds = 3;
   double patience_per_gflop = 1;
+  // More, where the device compiles its kernels when they first run.
+  double patience_per_kernel = 0;
   // The size of the runner's buffer of stand-in weights.
   int64_t cycle_buffer_bytes = 0;
 };

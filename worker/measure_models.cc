@@ -104,7 +104,7 @@ Status CheckAgainstFirst(Rig& rig, const Program& program, size_t count) {
       if (influences[program.outputs[output].buffer] != Influence::kRounding) continue;
       const TensorType& type = program.outputs[output].type;
       const Difference difference = Compare({type, actual[output]}, {type, expected[output]});
-      if (difference.acceptable()) continue;
+      if (difference.acceptable(Tolerance(program.precision()))) continue;
       rig.Fail(
           variant, proto::WRONG_ANSWER,
           fmt::format("output {} has a relative error of {:.3g}", output, difference.relative_l2));
@@ -114,7 +114,7 @@ Status CheckAgainstFirst(Rig& rig, const Program& program, size_t count) {
 }
 
 // One turn of a variant. Adds the round's time to its result, and each run's to `step_times`.
-Status TakeTurn(Rig& rig, size_t variant, std::vector<std::vector<double>>& step_times) {
+Status TakeTurn(Rig& rig, bool gpu, size_t variant, std::vector<std::vector<double>>& step_times) {
   HONE_ASSIGN_OR_RETURN(const std::vector<double> times, rig.Time(variant, kTurn, 0));
   if (!rig.ok(variant)) return OkStatus();
   const std::vector<KernelCall>& calls = rig.executable(variant).calls;
@@ -127,7 +127,13 @@ Status TakeTurn(Rig& rig, size_t variant, std::vector<std::vector<double>>& step
       total += times[first + call];
     }
   }
-  rig.result(variant).add_seconds(Median(totals));
+  if (gpu) {
+    // The timers between a GPU's kernels take time of their own.
+    Runner::Timing whole = kTurn;
+    whole.profile = false;
+    HONE_ASSIGN_OR_RETURN(totals, rig.Time(variant, whole, 0));
+  }
+  if (rig.ok(variant)) rig.result(variant).add_seconds(Median(totals));
   return OkStatus();
 }
 
@@ -152,7 +158,7 @@ Status MeasureModels(Equipment& equipment, const Setting& setting, const proto::
   for (int round = 0; round < (MonotonicSeconds() < end ? kMostRounds : kLeastRounds); ++round) {
     for (size_t turn = 0; turn < variants.size(); ++turn) {
       const size_t variant = (turn + round) % variants.size();
-      HONE_RETURN_IF_ERROR(TakeTurn(rig, variant, step_times[variant]));
+      HONE_RETURN_IF_ERROR(TakeTurn(rig, setting.target.isa->gpu(), variant, step_times[variant]));
     }
   }
   for (size_t variant = 0; variant < variants.size(); ++variant) {

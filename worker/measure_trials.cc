@@ -19,6 +19,18 @@ constexpr std::array kCutoffs = {1.25, 1.1, 1.05, 1.05};
 constexpr int kDuelRounds = 8;
 constexpr int kLeastDuelRounds = 4;
 
+// In a model, a CUDA kernel's launch overlaps with the end of the one before, and a timer would add
+// as much as a small layer takes. So several runs share one graph and one pair of timers.
+int Repeats(const Workload& workload, const Setting& setting) {
+  constexpr double kMostFlops = 2e10;
+  constexpr double kMostWeightBytes = 256e6;
+  if (setting.target.isa->api != Api::kCuda) return 1;
+  const auto weight_bytes =
+      static_cast<double>(workload.inputs[std::max(workload.stage().weights, 0)].extent_bytes());
+  return static_cast<int>(std::clamp(
+      std::min(kMostFlops / workload.flops(), kMostWeightBytes / weight_bytes), 1.0, 8.0));
+}
+
 class TrialRun {
  public:
   TrialRun(Equipment& equipment, Checker& checker, const Setting& setting, double stop_at)
@@ -26,7 +38,8 @@ class TrialRun {
         checker_(checker),
         setting_(setting),
         stop_at_(stop_at),
-        rig_(equipment, checker.program(), setting, checker.contents()) {}
+        rig_(equipment, checker.program(), setting, checker.contents(),
+             Repeats(workload(), setting)) {}
 
   Status Run(const proto::Lease::Trials& work, proto::LeaseResult& result) {
     std::vector<std::string> texts = {work.holder()};
@@ -37,20 +50,19 @@ class TrialRun {
     if (!checker_.has_oracle() && trial_zero == count_) texts.push_back(work.default_schedule());
     HONE_RETURN_IF_ERROR(Build(texts));
 
-    std::vector<bool> checked(texts.size());
-    const auto check = [&](size_t variant) {
-      if (checked[variant]) return OkStatus();
-      checked[variant] = true;
-      return Check(variant);
-    };
-    if (!checker_.has_oracle()) HONE_RETURN_IF_ERROR(check(trial_zero));
+    checked_.resize(texts.size());
+    if (!checker_.has_oracle()) HONE_RETURN_IF_ERROR(Check(trial_zero));
+    // A GPU has its first round while the host still compiles the later candidates.
+    const bool gpu = setting_.target.isa->gpu();
     for (size_t variant = 0; variant < count_; ++variant) {
       if (variant != kHolder && OutOfTime()) count_ = variant;
-      if (variant < count_) HONE_RETURN_IF_ERROR(check(variant));
+      if (variant < count_) HONE_RETURN_IF_ERROR(Check(variant));
+      if (variant < count_ && gpu) HONE_RETURN_IF_ERROR(AddBurst(variant));
     }
-    HONE_RETURN_IF_ERROR(TimeAll(result));
+    HONE_RETURN_IF_ERROR(Race(/*first_round_done=*/gpu));
+    HONE_RETURN_IF_ERROR(Duel(result));
     HONE_ASSIGN_OR_RETURN(const Thermostat::Verdict verdict, CoolDown());
-    if (verdict == Thermostat::Verdict::kRecovered) HONE_RETURN_IF_ERROR(TimeAll(result));
+    if (verdict == Thermostat::Verdict::kRecovered) HONE_RETURN_IF_ERROR(TimeAgain(result));
     result.set_throttled(verdict == Thermostat::Verdict::kStillSlow);
 
     for (size_t variant = 0; variant < count_; ++variant) {
@@ -84,10 +96,12 @@ class TrialRun {
 
   // If trial 0 fails, the first schedule that passes the reference gives the oracle.
   Status Check(size_t variant) {
+    if (checked_[variant]) return OkStatus();
+    checked_[variant] = true;
     HONE_ASSIGN_OR_RETURN(std::vector<std::string> outputs, rig_.Run(variant));
     if (!rig_.ok(variant)) return OkStatus();
-    const Status verdict =
-        checker_.has_oracle() ? checker_.Check(outputs[0]) : checker_.Adopt(std::move(outputs[0]));
+    const Status verdict = checker_.has_oracle() ? checker_.Check(std::move(outputs[0]))
+                                                 : checker_.Adopt(std::move(outputs[0]));
     if (!verdict.ok()) rig_.Fail(variant, proto::WRONG_ANSWER, Message(verdict));
     return OkStatus();
   }
@@ -96,15 +110,21 @@ class TrialRun {
     return rig_.Time(variant, kBurst, setting_.weight_cycle_bytes);
   }
 
-  Status TimeAll(proto::LeaseResult& result) {
+  Status AddBurst(size_t variant) {
+    HONE_ASSIGN_OR_RETURN(const std::vector<double> times, Burst(variant));
+    rig_.result(variant).mutable_seconds()->Add(times.begin(), times.end());
+    return OkStatus();
+  }
+
+  Status TimeAgain(proto::LeaseResult& result) {
     for (size_t variant = 0; variant < count_; ++variant) rig_.result(variant).clear_seconds();
     result.clear_duel();
-    HONE_RETURN_IF_ERROR(Race());
+    HONE_RETURN_IF_ERROR(Race(/*first_round_done=*/false));
     return Duel(result);
   }
 
   StatusOr<Thermostat::Verdict> CoolDown() {
-    if (!equipment_.runner.running() || equipment_.device.target.emulated)
+    if (!equipment_.runner.running() || setting_.target.emulated || setting_.target.isa->gpu())
       return Thermostat::Verdict::kSteady;
     const Thermostat::Senses senses = {
         [&] { return equipment_.runner.Pace(); },
@@ -115,16 +135,16 @@ class TrialRun {
                                        stop_at_ - MonotonicSeconds());
   }
 
-  Status Race() {
+  Status Race(bool first_round_done) {
     std::vector<size_t> runners(count_);
     std::iota(runners.begin(), runners.end(), 0);
     for (const double cutoff : kCutoffs) {
       double best = std::numeric_limits<double>::infinity();
       for (const size_t variant : runners) {
-        HONE_ASSIGN_OR_RETURN(const std::vector<double> times, Burst(variant));
-        rig_.result(variant).mutable_seconds()->Add(times.begin(), times.end());
+        if (!first_round_done) HONE_RETURN_IF_ERROR(AddBurst(variant));
         best = std::min(best, Seconds(variant));
       }
+      first_round_done = false;
       // Judged by its best run, so that one disturbance does not drop a good candidate.
       std::erase_if(runners, [&](size_t variant) {
         return variant != kHolder &&
@@ -162,6 +182,7 @@ class TrialRun {
   double stop_at_;
   double started_ = MonotonicSeconds();
   Rig rig_;
+  std::vector<bool> checked_;
   size_t count_ = 0;  // The holder and the candidates that there is time for.
 };
 

@@ -30,19 +30,21 @@ StatusOr<std::vector<T>> ArrayIn(const StatusOr<std::string>& reply) {
 
 }  // namespace
 
-StatusOr<Runner> Runner::Build(Toolchain& toolchain, Command launcher, std::string cores,
+StatusOr<Runner> Runner::Build(Toolchain& toolchain, Device device,
                                const std::atomic<bool>* cancelled) {
   HONE_RETURN_IF_ERROR(WriteSources(toolchain, RunnerSources()));
+  std::vector<std::string> flags = {"-O1"};
+  if (device.api != Api::kCpu)
+    flags.push_back(fmt::format("-DHONE_GPU_DRIVER=hone_{}_driver", Name(device.api)));
   std::vector<SourceFile> sources;
   for (const auto& [name, text] : RunnerSources()) {
-    if (name.ends_with(".c")) sources.push_back({name, std::string(text), {"-O1"}});
+    if (name.ends_with(".c")) sources.push_back({name, std::string(text), flags});
   }
   Runner runner;
   HONE_ASSIGN_OR_RETURN(
       runner.program_,
-      toolchain.BuildProgram(sources, {MonotonicSeconds() + kBuildSeconds, cancelled}));
-  runner.launcher_ = std::move(launcher);
-  runner.cores_ = std::move(cores);
+      toolchain.BuildProgram(sources, {MonotonicSeconds() + kBuildSeconds, cancelled}, device.api));
+  runner.device_ = std::move(device);
   runner.cancelled_ = cancelled;
   return runner;
 }
@@ -66,35 +68,46 @@ Status Runner::SendProgram(const Deadline& deadline) {
 }
 
 Status Runner::Launch(const Deadline& deadline) {
-  const bool emulator = std::ranges::any_of(
-      launcher_, [](const Path& word) { return word.filename().string().starts_with("qemu-"); });
-  const bool here = launcher_.empty() || emulator;
-  Command command = launcher_;
+  const bool emulator = std::ranges::any_of(device_.launcher, [](const Path& word) {
+    return word.filename().string().starts_with("qemu-");
+  });
+  const bool here = device_.launcher.empty() || emulator;
+  Command command = device_.launcher;
   command.push_back(here ? program_.string() : "sh");
   HONE_ASSIGN_OR_RETURN(process_, Process::Start(command, {}, /*merge_errors=*/false));
   if (!here) HONE_RETURN_IF_ERROR(SendProgram(deadline));
   HONE_ASSIGN_OR_RETURN(const std::string hello, ReadReply(deadline));
   if (hello != BytesOf(int64_t{HONE_RUNNER_VERSION})) return Failure("it has another version");
-  const StatusOr<std::string> found = Call({HONE_PROBE, 0, 0, 0, 0}, cores_);
-  if (absl::IsUnavailable(found.status()))
-    return BadInput("--cores '{}': {}", cores_, Message(found.status()));
+  const StatusOr<std::string> found = Call({HONE_PROBE, 0, 0, 0, 0}, device_.cores);
+  if (absl::IsInvalidArgument(found.status()))
+    return BadInput("--cores '{}': {}", device_.cores, Message(found.status()));
   HONE_RETURN_IF_ERROR(found.status());
   found->copy(reinterpret_cast<char*>(&machine_), sizeof machine_);
   machine_.emulated |= emulator ? 1 : 0;
   return OkStatus();
 }
 
+Status Runner::OpenGpu() {
+  constexpr double kOpenSeconds = 60;
+  const StatusOr<std::string> found = Call({HONE_OPEN_GPU, device_.gpu, 0, 0, 0}, {}, kOpenSeconds);
+  if (absl::IsCancelled(found.status()) || absl::IsInvalidArgument(found.status()))
+    return found.status();
+  if (!found.ok()) return Failure("{}", Message(found.status()));
+  found->copy(reinterpret_cast<char*>(&gpu_), sizeof gpu_);
+  return OkStatus();
+}
+
 Status Runner::Start() {
   constexpr double kLaunchSeconds = 60;
   Status status = Launch({MonotonicSeconds() + kLaunchSeconds, cancelled_});
-  if (status.ok()) return status;
+  if (status.ok()) return device_.api == Api::kCpu ? status : OpenGpu();
   Stop();
   if (absl::IsCancelled(status) || absl::IsInvalidArgument(status)) return status;
   return Failure("the runner did not start{}: {}",
-                 launcher_.empty()
+                 device_.launcher.empty()
                      ? " (is TMPDIR mounted noexec?)"
                      : fmt::format(" through '{}' (does --cross-compiler fit the device?)",
-                                   fmt::join(launcher_, " ")),
+                                   fmt::join(device_.launcher, " ")),
                  Message(status));
 }
 
@@ -114,16 +127,27 @@ StatusOr<std::string> Runner::ReadReply(const Deadline& deadline) {
   }
   std::string payload(reply.payload_bytes, '\0');
   HONE_RETURN_IF_ERROR(process_->Read(payload, deadline));
-  if (reply.failed == HONE_FAILED_ON_DATA) return absl::OutOfRangeError(payload);
-  if (reply.failed != 0) return Failure("the runner: {}", payload);
-  return payload;
+  switch (reply.failed) {
+    case HONE_OK:
+      return payload;
+    case HONE_BAD_ARGUMENT:
+      return BadInput("{}", payload);
+    case HONE_BAD_DATA:
+      return absl::OutOfRangeError(payload);
+    case HONE_UNSUPPORTED_GPU:
+      return absl::FailedPreconditionError(payload);
+    case HONE_GPU_FAILED:
+      return absl::AbortedError(payload);
+    default:
+      return Failure("the runner: {}", payload);
+  }
 }
 
 StatusOr<std::string> Runner::Call(hone_request request, std::string_view payload, double timeout) {
   HONE_CHECK(running());
   if (timeout == 0) {
     const auto megabytes = static_cast<double>(request.bytes + std::ssize(payload)) / 1e6;
-    timeout = launcher_.empty() ? 5 + megabytes / 10 : 30 + 4 * megabytes;
+    timeout = device_.launcher.empty() ? 5 + megabytes / 10 : 30 + 4 * megabytes;
   }
   const Deadline deadline = {MonotonicSeconds() + timeout, cancelled_};
   request.payload_bytes = std::ssize(payload);
@@ -134,8 +158,8 @@ StatusOr<std::string> Runner::Call(hone_request request, std::string_view payloa
   return reply;
 }
 
-Status Runner::Load(std::string_view library) {
-  return Call({HONE_LOAD, 0, 0, 0, 0}, library).status();
+Status Runner::Load(std::string_view library, bool keep_others) {
+  return Call({HONE_LOAD, keep_others ? 1 : 0, 0, 0, 0}, library).status();
 }
 
 Status Runner::Allocate(int buffer, int64_t bytes) {

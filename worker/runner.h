@@ -1,4 +1,4 @@
-// The worker's side of the runner: a child process that holds buffers and one library.
+// The worker's side of the runner: a child process that holds buffers and libraries.
 #pragma once
 
 #include <atomic>
@@ -9,13 +9,15 @@
 
 #include "compiler/module/toolchain.h"
 #include "compiler/target/probe.h"
+#include "runtime/gpu/driver.h"
 #include "worker/runner/protocol.h"
 
 namespace hone {
 
 // Aborted means that the child died, and DeadlineExceeded that it hung. After either, its buffers
 // and library are gone, and Start must be called again. So it is after OutOfRange, whose message is
-// that of a module that cannot go on with its data.
+// that of a module that cannot go on with its data, and after FailedPrecondition, for kernels that
+// the GPU will not take. A fault on the GPU counts as a death, so a fresh context follows it.
 class Runner {
  public:
   struct Timing {
@@ -26,10 +28,17 @@ class Runner {
     bool profile = false;
   };
 
+  struct Device {
+    Command launcher;
+    std::string cores;
+    Api api;
+    int gpu;
+  };
+
   // Compiles the runner's program, which also proves the toolchain. A `launcher` that names qemu
   // gets the program's path. Any other must start `sh` on the device, and the program is sent
   // there.
-  static StatusOr<Runner> Build(Toolchain& toolchain, Command launcher, std::string cores,
+  static StatusOr<Runner> Build(Toolchain& toolchain, Device device,
                                 const std::atomic<bool>* cancelled);
 
   bool running() const { return process_ != nullptr; }
@@ -37,9 +46,10 @@ class Runner {
   void Stop() { process_.reset(); }
   // As of the last Start.
   const hone_machine& machine() const { return machine_; }
+  const hone_gpu_info& gpu() const { return gpu_; }
 
   StatusOr<double> Pace();
-  Status Load(std::string_view library);
+  Status Load(std::string_view library, bool keep_others);
   Status Allocate(int buffer, int64_t bytes);
   // Allocates the buffer to fit.
   Status Upload(int buffer, std::string_view bytes);
@@ -61,6 +71,7 @@ class Runner {
   Runner() = default;
 
   Status Launch(const Deadline& deadline);
+  Status OpenGpu();
   Status SendProgram(const Deadline& deadline);
   // Without a timeout, it allows for the bytes that the request moves.
   StatusOr<std::string> Call(hone_request request, std::string_view payload, double timeout = 0);
@@ -69,10 +80,10 @@ class Runner {
                                     const std::vector<hone_binding>& bindings, double timeout);
 
   Path program_;
-  Command launcher_;
-  std::string cores_;
+  Device device_ = {};
   const std::atomic<bool>* cancelled_ = nullptr;
   hone_machine machine_ = {};
+  hone_gpu_info gpu_ = {};
   std::unique_ptr<Process> process_;
 };
 

@@ -8,6 +8,7 @@
 #include "base/ids.h"
 #include "base/numbers.h"
 #include "base/text.h"
+#include "compiler/module/library_source.h"
 #include "compiler/program/spec.h"
 #include "compiler/wire/task.h"
 #include "compiler/wire/wire.h"
@@ -32,7 +33,7 @@ Worker::Worker(Equipment equipment, const std::string& key) : equipment_(std::mo
   info_.set_threads(device.threads);
   info_.set_machine(device.id.empty() ? info_.id() : device.id);
   info_.set_build_machine(ProbeHost().value_or(device).id);
-  info_.set_compiler(Printable(equipment_.toolchain.version()));
+  info_.set_compiler(Printable(equipment_.kernel_compiler));
   info_.mutable_features()->Assign(device.features.begin(), device.features.end());
   info_.set_generator_version(kGeneratorVersion);
 }
@@ -52,9 +53,11 @@ Status Worker::SelfTest() {
   *lease.mutable_setting() = ToProto(setting);
   proto::Lease::Trials* work = lease.mutable_trials();
   *work->mutable_workload() = ExtractTasks(program, setting)[0].key.workload();
-  work->set_default_schedule("direct:blocks=2,input=1,rows=2");
+  const bool gpu = setting.target.isa->gpu();
+  work->set_default_schedule(gpu ? "gpu_direct:column_threads=4,row_threads=8,rows=2"
+                                 : "direct:blocks=2,input=1,rows=2");
   work->set_holder(work->default_schedule());
-  work->add_candidates("winograd:rows=2,tile_h=2,tile_w=2");
+  work->add_candidates(gpu ? "gpu_gemm:depth=8,rows=2" : "winograd:rows=2,tile_h=2,tile_w=2");
   proto::LeaseResult result = Execute(lease);
   if (!result.error().empty()) return Failure("the self-test failed: {}", result.error());
   *result.add_trials() = result.holder();
@@ -95,8 +98,10 @@ proto::LeaseResult Worker::Execute(const proto::Lease& lease, const DataSource& 
   proto::Provenance* provenance = result.mutable_provenance();
   provenance->set_generator_version(kGeneratorVersion);
   provenance->set_compiler(info_.compiler());
-  provenance->set_flags(fmt::format("{} {}", fmt::join(CommonFlags(), " "),
-                                    fmt::join(KernelFlags(*equipment_.device.target.isa), " ")));
+  const InstructionSet& isa = *equipment_.device.target.isa;
+  std::vector<std::string> flags = KernelFlags(isa);
+  if (!isa.gpu()) flags.insert(flags.begin(), CommonFlags().begin(), CommonFlags().end());
+  provenance->set_flags(fmt::format("{}", fmt::join(flags, " ")));
   return result;
 }
 

@@ -14,11 +14,12 @@ Status Run(const std::vector<std::string>& arguments) {
     return OkStatus();
   }
   if (arguments.empty() || arguments.size() > 3) {
-    return BadInput("usage: hone-conformance FOLDER [REGEX [INSTRUCTION_SET]] | --operators");
+    return BadInput("usage: hone-conformance FOLDER [REGEX [TARGET]] | --operators");
   }
-  HONE_ASSIGN_OR_RETURN(Host host, ProbeHost());
-  if (arguments.size() > 2) host.target.isa = FindInstructionSet(arguments[2]);
-  if (host.target.isa == nullptr) return BadInput("there is no instruction set '{}'", arguments[2]);
+  HONE_ASSIGN_OR_RETURN(const TargetRequest wanted,
+                        ParseTarget(arguments.size() > 2 ? arguments[2] : ""));
+  HONE_ASSIGN_OR_RETURN(Host host, wanted.api == Api::kCpu ? ProbeHost() : ProbeGpu(wanted.api, 0));
+  HONE_RETURN_IF_ERROR(Narrow(host, wanted));
   HONE_ASSIGN_OR_RETURN(Toolchain toolchain, Toolchain::Create());
   const std::vector<Path> cases =
       ListCases(arguments[0], arguments.size() > 1 ? arguments[1] : ".*");
@@ -29,7 +30,7 @@ Status Run(const std::vector<std::string>& arguments) {
   for (const Path& folder : cases) {
     fmt::print("{}: ", folder.filename().string());
     std::fflush(stdout);
-    const Verdict verdict = RunCase(folder, {host.target, 2}, toolchain);
+    const Verdict verdict = RunCase(folder, MakeSetting(host.target, 2, 0), toolchain);
     const auto kind = static_cast<size_t>(verdict.kind);
     fmt::print("{}{}{}\n", kWords.at(kind), verdict.detail.empty() ? "" : ": ", verdict.detail);
     ++counts.at(kind);

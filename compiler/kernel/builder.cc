@@ -5,11 +5,8 @@
 namespace hone::ir {
 
 Builder::Builder(std::vector<Type> arguments)
-    : arguments_(std::move(arguments)), next_variable_(static_cast<int>(arguments_.size()) + 2) {}
-
-Expr Builder::scratch() const {
-  return {PointerTo(DType::kFloat32), {Variable{1 + static_cast<int>(arguments_.size())}}};
-}
+    : arguments_(std::move(arguments)),
+      next_variable_(VariableOf(Implicit::kEnd, arguments_.size())) {}
 
 Expr Builder::Let(const Expr& value) {
   const bool trivial = value.constant() || std::holds_alternative<Variable>(value.node().kind);
@@ -33,15 +30,14 @@ void Builder::Store(const Expr& address, const Expr& value) {
 }
 
 void Builder::Store(const Expr& address, const Expr& value, const Access& access) {
-  HONE_CHECK(address.type() == PointerTo(value.type().dtype) && access.lanes == value.type().lanes);
-  const auto perform = [&](Instruction instruction, std::vector<Expr> arguments) {
-    block_.push_back({Perform{{value.type(), {Call{instruction, std::move(arguments)}}}}});
-  };
+  const Type& type = value.type();
+  HONE_CHECK(address.type().pointer && address.type().dtype == type.dtype &&
+             access.lanes == type.lanes);
   // Stride 0 is an axis of extent 1, where the count allows one lane at most.
   if (access.stride > 1) {
-    perform(Instruction::kScatter, {address, access.count, access.stride, value});
+    Perform(Instruction::kScatter, {address, access.count, access.stride, value}, 0, type);
   } else if (!access.whole()) {
-    perform(Instruction::kStoreFirst, {address, access.count, value});
+    Perform(Instruction::kStoreFirst, {address, access.count, value}, 0, type);
   } else {
     block_.push_back({Write{address, value}});
   }
@@ -50,6 +46,10 @@ void Builder::Store(const Expr& address, const Expr& value, const Access& access
 void Builder::Prefetch(const Expr& address, ir::Prefetch::Use use) {
   HONE_CHECK(address.type().pointer);
   block_.push_back({ir::Prefetch{address, use}});
+}
+
+void Builder::Perform(Instruction instruction, std::vector<Expr> arguments, int lane, Type type) {
+  block_.push_back({ir::Perform{Invoke(instruction, type, std::move(arguments), lane)}});
 }
 
 Block Builder::Nested(const std::function<void()>& body) {
@@ -67,6 +67,11 @@ void Builder::For(const Expr& begin, const Expr& end,
   const Expr variable(kIndex, {Variable{next_variable_++}});
   Block nested = Nested([&] { body(variable); });
   block_.push_back({Loop{variable, begin, limit, std::move(nested)}});
+}
+
+void Builder::Unrolled(int64_t count, const std::function<void(const Expr&)>& body) {
+  For(count, body);
+  if (count > 1) std::get<Loop>(block_.back().kind).unroll = true;
 }
 
 void Builder::While(const Expr& condition, const std::function<void()>& body) {

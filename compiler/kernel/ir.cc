@@ -188,9 +188,13 @@ Expr Apply(Instruction instruction, std::vector<Expr> arguments) {
   return {type, {Call{instruction, std::move(arguments)}}};
 }
 
-Expr FirstLane(const Expr& vector) {
-  HONE_CHECK(vector.type().lanes > 1);
-  return {{vector.type().dtype}, {Extract{vector}}};
+Expr Invoke(Instruction instruction, Type type, std::vector<Expr> arguments, int lane) {
+  return {type, {Call{instruction, std::move(arguments), lane}}};
+}
+
+Expr Lane(const Expr& vector, int lane) {
+  HONE_CHECK(vector.type().lanes > 1 && lane < vector.type().lanes);
+  return {{vector.type().dtype}, {Extract{vector, lane}}};
 }
 
 Expr Pick(const Expr& a, const Expr& b, std::vector<int> lanes) {

@@ -20,6 +20,8 @@ struct Type {
   bool pointer = false;
   // A scalar int64 is an index, as wide as an address, unless it is this.
   bool wide = false;
+  // A pointer into the memory that a GPU's group of threads shares.
+  bool local = false;
 
   auto operator<=>(const Type&) const = default;
 };
@@ -98,6 +100,7 @@ struct Shuffle {
 };
 struct Extract {
   Expr vector;
+  int lane;
 };
 struct Read {
   Expr address;
@@ -147,7 +150,9 @@ Expr LaneNumbers(int lanes);
 Expr MulAdd(const Expr& a, const Expr& b, const Expr& c);
 Expr MulAddLane(const Expr& a, const Expr& b, int lane, const Expr& c);
 Expr Apply(Instruction instruction, std::vector<Expr> arguments);
-Expr FirstLane(const Expr& vector);
+// Any instruction, with no check of its arguments.
+Expr Invoke(Instruction instruction, Type type, std::vector<Expr> arguments, int lane = 0);
+Expr Lane(const Expr& vector, int lane);
 Expr Pick(const Expr& a, const Expr& b, std::vector<int> lanes);
 // The lanes of the low or high halves of a and b, alternating.
 Expr Interleave(const Expr& a, const Expr& b, bool high);
@@ -195,6 +200,7 @@ struct Prefetch {
 struct Loop {
   Expr variable, begin, end;
   Block body;
+  bool unroll = false;  // A hint.
 };
 struct Repeat {
   Expr condition;
@@ -210,10 +216,20 @@ struct Statement {
 };
 
 // One part of a phase. Variable 0 is the part's number, and the next ones are the pointers in
-// `arguments`, followed by the thread's scratch.
+// `arguments`, followed by the implicit ones.
 struct Function {
   std::vector<Type> arguments;
   Block body;
+  // On a GPU, a part is one thread or, if this is not 0, a group of threads that all run the body.
+  int64_t threads = 0;
+  int64_t local_bytes = 0;
 };
+
+// All but the first are only on GPUs, and the last two only in groups.
+enum class Implicit : uint8_t { kScratch, kCounters, kThread, kLocal, kEnd };
+
+constexpr int VariableOf(Implicit implicit, size_t arguments) {
+  return 1 + static_cast<int>(arguments) + static_cast<int>(implicit);
+}
 
 }  // namespace hone::ir

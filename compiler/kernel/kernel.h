@@ -19,7 +19,8 @@ struct Phase {
 struct Kernel {
   std::vector<Phase> phases;
   int64_t shared_bytes = 0;
-  int64_t scratch_bytes = 0;  // For each thread.
+  int64_t scratch_bytes = 0;  // For each thread, which on a GPU is each part.
+  int64_t counters = 0;       // It finds them at zero, and leaves them so.
 };
 
 }  // namespace hone

@@ -6,76 +6,23 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <map>
 
 #include "base/overloaded.h"
 
 namespace hone::ir {
 namespace {
 
-// In these texts, $V is the vector type, $I its integer twin, $E its element, $N its lanes,
-// $C a count through them, and $S the suffix of its built-in functions.
-struct Fallback {
-  Instruction instruction;
-  const char* name;
-  const char* result;
-  const char* parameters;
-  const char* body;
-};
-
-constexpr std::array<Fallback, 16> kFallbacks = {{
-    {Instruction::kMulAdd, "muladd", "$V", "$V a, $V b, $V c", "return a * b + c;"},
-    {Instruction::kMulAddLane, "muladd_lane$L", "$V", "$V a, $V b, $V c", "return a * b[$L] + c;"},
-    {Instruction::kAdd, "add", "$V", "$V a, $V b", "return a + b;"},
-    {Instruction::kSub, "sub", "$V", "$V a, $V b", "return a - b;"},
-    {Instruction::kMul, "mul", "$V", "$V a, $V b", "return a * b;"},
-    {Instruction::kMax, "max", "$V", "$V a, $V b",
-     "$I m = a > b; return ($V)((($I)a & m) | (($I)b & ~m));"},
-    {Instruction::kMin, "min", "$V", "$V a, $V b",
-     "$I m = a < b; return ($V)((($I)a & m) | (($I)b & ~m));"},
-    {Instruction::kSqrt, "sqrt", "$V", "$V a",
-     "for (int i = 0; i < $N; ++i) a[i] = __builtin_sqrt$S(a[i]);\n  return a;"},
-    {Instruction::kScaleByPower, "scale_by_power", "$V", "$V a, $V b",
-     "return a * ($V)((__builtin_convertvector(b, $I) + 127) << 23);"},
-    {Instruction::kLoadFirst, "load_first", "$V", "const $E* p, idx n",
-     "if (n >= $N) return *(const $Vu*)p;\n"
-     "  $V a = {0};\n  for (int i = 0; i < n; ++i) a[i] = p[i];\n  return a;"},
-    {Instruction::kStoreFirst, "store_first", "void", "$E* p, idx n, $V a",
-     "if (n >= $N) *($Vu*)p = a;\n  else for (int i = 0; i < n; ++i) p[i] = a[i];"},
-    {Instruction::kGather, "gather", "$V", "const $E* p, idx n, idx stride",
-     "$V a = {0};\n  for (int i = 0; i < (n < $N ? n : $N); ++i) a[i] = p[i * stride];\n"
-     "  return a;"},
-    {Instruction::kScatter, "scatter", "void", "$E* p, idx n, idx stride, $V a",
-     "for (int i = 0; i < (n < $N ? n : $N); ++i) p[i * stride] = a[i];"},
-    {Instruction::kLoadAt, "load_at", "$V", "const $E* p, idx n, i64x$N offsets",
-     "$V a = {0};\n  for (int i = 0; i < (n < $N ? n : $N); ++i) a[i] = p[offsets[i]];\n"
-     "  return a;"},
-    {Instruction::kSelect, "select", "$V", "$I m, $V a, $V b",
-     "return ($V)((($I)a & m) | (($I)b & ~m));"},
-    {Instruction::kLaneNumbers, "lane_numbers", "$V", "void", "return ($V){$C};"},
-}};
-
-constexpr const char* kCommonPrelude = R"(typedef __INTPTR_TYPE__ idx;
-typedef signed char i8;
-typedef unsigned char u8;
-typedef __INT32_TYPE__ i32;
-typedef __INT64_TYPE__ i64;
-typedef unsigned short f16; /* Its bits. */
-typedef float f32;
-typedef double f64;
-#define INLINE static inline __attribute__((always_inline))
-#ifdef __clang__
-#define SHUFFLE(mask, a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
-#else
-#define SHUFFLE(mask, a, b, ...) __builtin_shuffle(a, b, (mask){__VA_ARGS__})
-#endif
-)";
-
-const Fallback& FallbackFor(Instruction instruction) {
-  return *std::ranges::find(kFallbacks, instruction, &Fallback::instruction);
-}
-
 std::string ElementName(DType dtype) {
   return fmt::format("{}{}", Name(dtype)[0], 8 * SizeOf(dtype));
+}
+
+const char* OpenClName(DType dtype) {
+  const std::map<DType, const char*> names = {{DType::kFloat32, "float"},  {DType::kUint8, "uchar"},
+                                              {DType::kInt8, "char"},      {DType::kInt32, "int"},
+                                              {DType::kFloat16, "ushort"}, {DType::kInt64, "long"},
+                                              {DType::kFloat64, "double"}};
+  return names.at(dtype);
 }
 
 std::string TypeName(const Type& type) {
@@ -86,6 +33,31 @@ std::string TypeName(const Type& type) {
          (type.pointer ? "*" : "");
 }
 
+// Fills in the marks that dialect.h lists.
+std::string Expand(std::string text, const Type& type, int lane) {
+  for (size_t begin = text.find("$<"); begin != std::string::npos; begin = text.find("$<")) {
+    const size_t end = text.find("$>", begin);
+    const std::string pattern = text.substr(begin + 2, end - begin - 2);
+    std::vector<std::string> copies(type.lanes);
+    for (int each = 0; each < type.lanes; ++each)
+      copies[each] = absl::StrReplaceAll(pattern, {{"$i", std::to_string(each)}});
+    text.replace(begin, end + 2 - begin, fmt::format("{}", fmt::join(copies, " ")));
+  }
+  return absl::StrReplaceAll(
+      text, {{"$V", TypeName(type)},
+             {"$I", TypeName(MaskFor(type))},
+             {"$E", ElementName(type.dtype)},
+             {"$O", OpenClName(type.dtype)},
+             {"$S", type.dtype == DType::kFloat32 ? "f" : ""},
+             {"$C", fmt::format("{}", fmt::join(Iota(type.lanes), ", "))},
+             {"$X", fmt::format("{}", fmt::join(std::string(type.lanes, 'x'), ", "))},
+             {"$N", std::to_string(type.lanes)},
+             {"$A", std::to_string(SizeOf(type.dtype))},
+             {"$B", std::to_string(type.lanes * SizeOf(type.dtype))},
+             {"$L", std::to_string(lane)},
+             {"$l", std::to_string(lane % 2)}});
+}
+
 const char* Symbol(Operator op) {
   constexpr std::array<const char*, 13> kSymbols = {
       "+", "-", "*", "/", "%", "<", "==", "&&", "&", "|", "^", "<<", ">>"};
@@ -93,10 +65,17 @@ const char* Symbol(Operator op) {
 }
 
 std::string FloatLiteral(double value, DType dtype) {
-  if (std::isnan(value)) return "__builtin_nanf(\"\")";
-  if (std::isinf(value)) return value < 0 ? "-__builtin_inff()" : "__builtin_inff()";
+  if (std::isnan(value)) return "NOT_A_NUMBER";
+  if (std::isinf(value)) return value < 0 ? "-INFINITE" : "INFINITE";
   return dtype == DType::kFloat32 ? fmt::format("{:#.9g}f", static_cast<float>(value))
                                   : fmt::format("{:#}", value);
+}
+
+// A whole number without a detour through float64, which not every GPU has.
+std::optional<int64_t> WholeLiteral(const Expr& scalar, DType dtype) {
+  const auto* real = std::get_if<Real>(&scalar.node().kind);
+  if (real == nullptr || IsFloat(dtype) || !(std::abs(real->value) < 0x1p63)) return std::nullopt;
+  return static_cast<int64_t>(real->value);
 }
 
 // Drops the parentheses around a whole expression.
@@ -109,29 +88,75 @@ std::string Bare(const Expr& expr, std::string text) {
 }  // namespace
 
 std::string Printer::Print(const Type& type) {
+  uses_float64_ = uses_float64_ || type.dtype == DType::kFloat64;
   if (type.lanes > 1) vector_types_.insert({type, MaskFor(type)});
-  return TypeName(type);
+  if (!type.pointer || !isa_->gpu()) return TypeName(type);
+  return (type.local ? "LOCAL " : "GLOBAL ") + TypeName(type);
 }
 
 const char* Printer::Spell(Instruction instruction, const Type& type) const {
-  const bool whole = type.lanes * SizeOf(type.dtype) == isa_->vector_bytes;
+  const bool whole = isa_->gpu() || type.lanes * SizeOf(type.dtype) == isa_->vector_bytes;
   return whole ? isa_->Spell(instruction, type.dtype) : nullptr;
 }
 
-std::string Printer::Print(const Call& call, const Type& type) {
+std::string Printer::Print(Call call, const Type& type) {
+  if (call.instruction == Instruction::kCopyAsync)
+    call.lane = multiples_.Of(call.arguments[1]) == Multiples::kMost ? 1 : 0;
+  if (isa_->gpu() && (call.instruction == Instruction::kLoadFirst ||
+                      call.instruction == Instruction::kStoreFirst)) {
+    const bool all_or_none = multiples_.Of(call.arguments[1]) >= type.lanes;
+    if (CanDereference(call.arguments[0], type)) call.lane = all_or_none ? 2 : 1;
+  }
   instructions_.emplace(call.instruction, type, call.lane);
   std::vector<std::string> arguments;
   arguments.reserve(call.arguments.size());
   for (const Expr& each : call.arguments) arguments.push_back(Bare(each, Print(each)));
   return fmt::format(
       "{}_{}({})",
-      absl::StrReplaceAll(FallbackFor(call.instruction).name, {{"$L", std::to_string(call.lane)}}),
+      absl::StrReplaceAll(SignatureOf(call.instruction).name, {{"$L", std::to_string(call.lane)}}),
       Print(type), fmt::join(arguments, ", "));
+}
+
+bool Printer::CanDereference(const Expr& address, const Type& type) const {
+  if (!isa_->gpu() || type.lanes == 1) return true;
+  const bool aligned = multiples_.Of(address) >= type.lanes * SizeOf(type.dtype);
+  HONE_CHECK(aligned || !address.type().local);
+  return aligned;
 }
 
 std::string Printer::Dereference(const Expr& address, const Type& type) {
   if (type.lanes == 1) return "*" + Print(address);
-  return fmt::format("*({}u*){}", Print(type), Print(address));
+  if (!isa_->gpu()) return fmt::format("*({}u*){}", Print(type), Print(address));
+  return fmt::format("(*({} {}*){})", address.type().local ? "LOCAL" : "GLOBAL", Print(type),
+                     Print(address));
+}
+
+std::string Printer::Print(const Binary& binary, const Type& type) {
+  const auto& [op, a, b] = binary;
+  constexpr std::array kSpellable = {Instruction::kAdd, Instruction::kSub, Instruction::kMul};
+  const auto index = static_cast<size_t>(op);
+  if (index < kSpellable.size() && Spell(kSpellable[index], type) != nullptr)
+    return "(" + Print(Call{kSpellable[index], {a, b}}, type) + ")";
+  // A GPU would spend several instructions on a sign that is never there.
+  if (isa_->gpu() && type == kIndex && (op == Operator::kDiv || op == Operator::kMod))
+    return fmt::format("((idx)((unsigned){} {} {}))", Print(a), Symbol(op), Print(b));
+  // Compilers differ on the type of a comparison of vectors.
+  const bool mask = type.lanes > 1 && (op == Operator::kLess || op == Operator::kEqual);
+  const std::string text = fmt::format("({} {} {})", Print(a), Symbol(op), Print(b));
+  return mask ? fmt::format("(({}){})", Print(type), text) : text;
+}
+
+std::string Printer::Print(const Shuffle& shuffle, const Type& type) {
+  const std::array sources = {Print(shuffle.a), Print(shuffle.b)};
+  if (!isa_->gpu()) {
+    return fmt::format("SHUFFLE({}, {}, {})", Print(MaskFor(type)), fmt::join(sources, ", "),
+                       fmt::join(shuffle.lanes, ", "));
+  }
+  std::vector<std::string> lanes;
+  lanes.reserve(shuffle.lanes.size());
+  for (const int lane : shuffle.lanes)
+    lanes.push_back(fmt::format("{}.s{}", sources.at(lane / type.lanes), lane % type.lanes));
+  return fmt::format("make_{}({})", Print(type), fmt::join(lanes, ", "));
 }
 
 std::string Printer::Print(const Expr& expr) {
@@ -143,38 +168,31 @@ std::string Printer::Print(const Expr& expr) {
           [&](const Variable& e) {
             return fmt::format("{}{}", type.pointer ? 'p' : (type.lanes > 1 ? 'v' : 'n'), e.id);
           },
-          [&](const Binary& e) {
-            constexpr std::array kSpellable = {Instruction::kAdd, Instruction::kSub,
-                                               Instruction::kMul};
-            const auto index = static_cast<size_t>(e.op);
-            if (index < kSpellable.size() && Spell(kSpellable[index], type) != nullptr) {
-              return "(" + Print(Call{kSpellable[index], {e.a, e.b}}, type) + ")";
-            }
-            // Compilers differ on the type of a comparison of vectors.
-            const bool mask =
-                type.lanes > 1 && (e.op == Operator::kLess || e.op == Operator::kEqual);
-            const std::string text =
-                fmt::format("({} {} {})", Print(e.a), Symbol(e.op), Print(e.b));
-            return mask ? fmt::format("(({}){})", Print(type), text) : text;
-          },
+          [&](const Binary& e) { return Print(e, type); },
           [&](const Choice& e) {
             return fmt::format("({} ? {} : {})", Print(e.condition), Print(e.if_true),
                                Print(e.if_false));
           },
           [&](const Broadcast& e) {
-            return fmt::format("splat_{}({})", Print(type), Bare(e.scalar, Print(e.scalar)));
+            const std::optional<int64_t> whole = WholeLiteral(e.scalar, type.dtype);
+            return fmt::format("splat_{}({})", Print(type),
+                               whole ? std::to_string(*whole) : Bare(e.scalar, Print(e.scalar)));
           },
           [&](const Conversion& e) {
-            if (e.keep_bits || type.lanes == 1)
-              return fmt::format("(({}){})", Print(type), Print(e.value));
-            return fmt::format("__builtin_convertvector({}, {})", Print(e.value), Print(type));
+            if (type.lanes == 1) return fmt::format("(({}){})", Print(type), Print(e.value));
+            return fmt::format(
+                fmt::runtime(e.keep_bits ? dialect_->reinterpret : dialect_->convert), Print(type),
+                Print(e.value));
           },
-          [&](const Shuffle& e) {
-            return fmt::format("SHUFFLE({}, {}, {}, {})", Print(MaskFor(type)), Print(e.a),
-                               Print(e.b), fmt::join(e.lanes, ", "));
+          [&](const Shuffle& e) { return Print(e, type); },
+          [&](const Extract& e) {
+            return fmt::format(fmt::runtime(dialect_->lane), Print(e.vector), e.lane);
           },
-          [&](const Extract& e) { return Print(e.vector) + "[0]"; },
-          [&](const Read& e) { return Dereference(e.address, type); },
+          [&](const Read& e) {
+            return CanDereference(e.address, type)
+                       ? Dereference(e.address, type)
+                       : Print(Call{Instruction::kLoadFirst, {e.address, type.lanes}}, type);
+          },
           [&](const Call& e) { return Print(e, type); }},
       expr.node().kind);
 }
@@ -191,7 +209,11 @@ void Printer::Print(const Block& block, int depth, std::string& out) {
       },
       [&](const Assign& s) { line(fmt::format("{} = {};", Print(s.variable), bare(s.value))); },
       [&](const Write& s) {
-        line(fmt::format("{} = {};", Dereference(s.address, s.value.type()), bare(s.value)));
+        const Type& type = s.value.type();
+        line(CanDereference(s.address, type)
+                 ? fmt::format("{} = {};", Dereference(s.address, type), bare(s.value))
+                 : Print(Call{Instruction::kStoreFirst, {s.address, type.lanes, s.value}}, type) +
+                       ";");
       },
       [&](const Perform& s) { line(Print(s.call) + ";"); },
       [&](const Prefetch& s) {
@@ -200,6 +222,7 @@ void Printer::Print(const Block& block, int depth, std::string& out) {
                          s.use == Prefetch::Use::kReadLater ? 2 : 3));
       },
       [&](const Loop& s) {
+        if (s.unroll && dialect_->unroll != nullptr) line(dialect_->unroll);
         line(fmt::format("for (idx {0} = {1}; {0} < {2}; ++{0}) {{", Print(s.variable),
                          bare(s.begin), Print(s.end)));
         Print(s.body, depth + 1, out);
@@ -220,42 +243,70 @@ void Printer::Print(const Block& block, int depth, std::string& out) {
   for (const Statement& statement : block) std::visit(print, statement.kind);
 }
 
-std::string Printer::Print(const Function& function) {
-  std::string out =
-      "(void* const* arguments, __INT64_TYPE__ part, void* scratch) {\n  idx n0 = part;\n";
+std::string Printer::CpuHead(const Function& function) {
+  HONE_CHECK(function.threads == 0);
+  std::string out = fmt::format(
+      "void {}(void* const* arguments, __INT64_TYPE__ part, void* scratch) {{\n  idx n0 = part;\n",
+      kName);
   for (size_t index = 0; index < function.arguments.size(); ++index) {
     out += fmt::format("  {} p{} = arguments[{}];\n", Print(function.arguments[index]), index + 1,
                        index);
   }
-  out += fmt::format("  f32* p{} = scratch;\n", function.arguments.size() + 1);
+  return out + fmt::format("  f32* p{} = scratch;\n",
+                           VariableOf(Implicit::kScratch, function.arguments.size()));
+}
+
+std::string Printer::GpuHead(const Function& function, const Placement& placement) {
+  const auto id = [&](Implicit implicit) {
+    return VariableOf(implicit, function.arguments.size());
+  };
+  std::vector<Type> pointers = function.arguments;
+  pointers.insert(pointers.end(), {PointerTo(DType::kFloat32), PointerTo(DType::kInt32)});
+  std::vector<std::string> parameters;
+  std::string body;
+  for (const Type& type : pointers) {
+    const std::string name = fmt::format("p{}", parameters.size() + 1);
+    parameters.push_back(fmt::format(fmt::runtime(dialect_->parameter), Print(type), name));
+    body += fmt::format(fmt::runtime(dialect_->argument), Print(type), name);
+  }
+  if (function.local_bytes > 0) {
+    body += fmt::format(fmt::runtime(dialect_->local_memory), function.local_bytes);
+    body += fmt::format("  LOCAL f32* p{} = local_memory;\n", id(Implicit::kLocal));
+  }
+  if (function.threads > 0) {
+    body += fmt::format("  idx n0 = GROUP, n{} = THREAD;\n", id(Implicit::kThread));
+  } else {
+    body += fmt::format("  idx n0 = GROUP * {} + THREAD;\n  if (n0 >= {}) return;\n",
+                        dialect_->group_threads, placement.parts);
+  }
+  if (placement.scratch_bytes > 0) {
+    body += fmt::format("  p{} += (i64)n0 * {};\n", id(Implicit::kScratch),
+                        placement.scratch_bytes / SizeOf(DType::kFloat32));
+  }
+  return fmt::format("{} {}(\n    {}) {{\n{}",
+                     fmt::format(fmt::runtime(dialect_->kernel),
+                                 function.threads > 0 ? function.threads : dialect_->group_threads),
+                     kName, fmt::join(parameters, ",\n    "), body);
+}
+
+std::string Printer::Print(const Function& function, const Placement& placement) {
+  if (isa_->gpu()) multiples_ = Multiples(function, placement.offsets);
+  std::string out = isa_->gpu() ? GpuHead(function, placement) : CpuHead(function);
   Print(function.body, 1, out);
   return out + "}\n";
 }
 
 std::string Printer::Prelude() const {
-  std::string out = kCommonPrelude;
-  for (const Type& type : vector_types_) {
-    out += fmt::format(
-        "typedef {0} {1} __attribute__((vector_size({2})));\n"
-        "typedef {0} {1}u __attribute__((vector_size({2}), aligned({3})));\n"
-        "INLINE {1} splat_{1}({0} x) {{ return ({1}){{{4}}}; }}\n",
-        ElementName(type.dtype), TypeName(type), type.lanes * SizeOf(type.dtype),
-        SizeOf(type.dtype), fmt::join(std::string(type.lanes, 'x'), ", "));
-  }
+  std::string out = dialect_->prelude;
+  for (const Type& type : vector_types_) out += Expand(dialect_->vector_type, type, 0);
   for (const auto& [instruction, type, lane] : instructions_) {
-    const Fallback& fallback = FallbackFor(instruction);
-    const char* spelled = Spell(instruction, type);
-    const char* body = spelled != nullptr ? spelled : fallback.body;
-    out += absl::StrReplaceAll(fmt::format("INLINE {} {}_$V({}) {{\n  {}\n}}\n", fallback.result,
-                                           fallback.name, fallback.parameters, body),
-                               {{"$V", TypeName(type)},
-                                {"$I", TypeName(MaskFor(type))},
-                                {"$E", ElementName(type.dtype)},
-                                {"$S", type.dtype == DType::kFloat32 ? "f" : ""},
-                                {"$C", fmt::format("{}", fmt::join(Iota(type.lanes), ", "))},
-                                {"$N", std::to_string(type.lanes)},
-                                {"$L", std::to_string(lane)},
-                                {"$l", std::to_string(lane % 2)}});
+    const Signature& signature = SignatureOf(instruction);
+    const char* body = Spell(instruction, type);
+    if (body == nullptr) body = isa_->gpu() ? signature.on_gpu : signature.on_cpu;
+    HONE_CHECK(body != nullptr);
+    out += Expand(fmt::format("INLINE {} {}_$V({}) {{\n  {}\n}}\n", signature.result,
+                              signature.name, signature.parameters, body),
+                  type, lane);
   }
   return out;
 }

@@ -1,34 +1,59 @@
-// Prints kernel IR as C with GNU vector types. The result includes no headers.
+// Prints kernel IR as C with GNU vector types, as CUDA or as OpenCL. The result includes no
+// headers.
 #pragma once
 
 #include <set>
 #include <string>
 #include <tuple>
+#include <vector>
 
+#include "compiler/kernel/dialect.h"
 #include "compiler/kernel/ir.h"
+#include "compiler/kernel/multiples.h"
 
 namespace hone::ir {
 
+// What a GPU's code depends on, besides its function.
+struct Placement {
+  int64_t parts = 0;
+  int64_t scratch_bytes = 0;  // For each part.
+  // Of each argument, from the start of its buffer.
+  std::vector<int64_t> offsets = {};
+};
+
 class Printer {
  public:
-  // Instructions that `isa` does not spell for a type get their plain fallback.
-  explicit Printer(const InstructionSet& isa) : isa_(&isa) {}
+  // Stands in the printed text for the function's name.
+  static constexpr const char* kName = "$NAME";
 
-  // The function from its parameter list on. It fits hone_part_function.
-  std::string Print(const Function& function);
+  // Instructions that `isa` does not spell for a type get their plain fallback.
+  explicit Printer(const InstructionSet& isa) : isa_(&isa), dialect_(&DialectOf(isa.api)) {}
+
+  // In C, it fits hone_part_function. On a GPU, it takes its arguments, the scratch of all its
+  // parts, and the counters.
+  std::string Print(const Function& function, const Placement& placement = {});
 
   // The types and instructions that everything printed so far needs before it.
   std::string Prelude() const;
+  bool uses_float64() const { return uses_float64_; }
 
  private:
   std::string Print(const Type& type);
   std::string Print(const Expr& expr);
-  std::string Print(const Call& call, const Type& type);
-  const char* Spell(Instruction instruction, const Type& type) const;
-  std::string Dereference(const Expr& address, const Type& type);
+  std::string Print(const Binary& binary, const Type& type);
+  std::string Print(const Shuffle& shuffle, const Type& type);
+  std::string Print(Call call, const Type& type);
   void Print(const Block& block, int depth, std::string& out);
+  std::string CpuHead(const Function& function);
+  std::string GpuHead(const Function& function, const Placement& placement);
+  const char* Spell(Instruction instruction, const Type& type) const;
+  bool CanDereference(const Expr& address, const Type& type) const;
+  std::string Dereference(const Expr& address, const Type& type);
 
   const InstructionSet* isa_;
+  const Dialect* dialect_;
+  Multiples multiples_;  // Of the function at hand.
+  bool uses_float64_ = false;
   std::set<Type> vector_types_;
   std::set<std::tuple<Instruction, Type, int>> instructions_;  // With their lanes.
 };

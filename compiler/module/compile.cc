@@ -2,6 +2,7 @@
 
 #include <absl/strings/ascii.h>
 
+#include "compiler/module/library_source.h"
 #include "compiler/module/loaded_module.h"
 #include "compiler/target/host.h"
 
@@ -52,17 +53,19 @@ StatusOr<CompiledModule> CompileModule(Program program, const Schedules& schedul
                                        Toolchain& host, Toolchain& toolchain,
                                        const Deadline& deadline) {
   HONE_RETURN_IF_ERROR(CheckModuleName(name));
+  const Api api = setting.target.isa->api;
+  HONE_ASSIGN_OR_RETURN(const std::string compiler, toolchain.KernelCompiler(api));
   HONE_ASSIGN_OR_RETURN(const Linked linked,
                         Link(program, schedules, setting, BlobSource::kEmbedded));
   HONE_RETURN_IF_ERROR(WriteBlob(std::move(program), linked.packer, setting, host,
                                  toolchain.folder() / LibrarySource::kBlobFile, deadline));
   LibrarySource source(*setting.target.isa, setting.threads,
-                       fmt::format("hone {}, {}", kVersion, toolchain.version()));
+                       fmt::format("hone {}, {}", kVersion, compiler));
   source.AddModule(name, linked.model);
   // The count is fixed, so that the library's bytes do not depend on the machine that builds it.
   constexpr int kKernelFiles = 8;
   std::vector<SourceFile> files = source.Files(kKernelFiles);
-  HONE_ASSIGN_OR_RETURN(const Path library, toolchain.BuildLibrary(files, deadline));
+  HONE_ASSIGN_OR_RETURN(const Path library, toolchain.BuildLibrary(files, deadline, api));
   return CompiledModule{library, std::move(files), static_cast<int>(linked.model.calls.size()),
                         linked.model.weight_bytes, linked.model.arena_bytes};
 }

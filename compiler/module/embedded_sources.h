@@ -8,5 +8,6 @@ namespace hone {
 
 // The files of runtime/, by path from the repository's root. The build generates the definition.
 const std::map<std::string, std::string_view>& RuntimeSources();
+const std::map<std::string, std::string_view>& NvrtcSources();
 
 }  // namespace hone

@@ -1,5 +1,8 @@
 #include "compiler/module/library_source.h"
 
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_replace.h>
+
 #include <algorithm>
 
 #include "base/numbers.h"
@@ -8,13 +11,6 @@ namespace hone {
 namespace {
 
 using ir::StringLiteral;
-
-// C has no empty arrays, so every table ends with a spare entry.
-std::string Table(const char* type, const std::string& name, const std::vector<std::string>& rows) {
-  std::string text = fmt::format("static const {} {}[] = {{\n", type, name);
-  for (const std::string& row : rows) text += fmt::format("    {{{}}},\n", row);
-  return text + "    {0}};\n";
-}
 
 std::string PortTable(const std::string& name, const std::vector<Port>& ports) {
   std::vector<std::string> rows;
@@ -26,7 +22,7 @@ std::string PortTable(const std::string& name, const std::vector<Port>& ports) {
                                static_cast<int>(port.type.dtype), shape.size(),
                                fmt::join(shape.empty() ? Shape{0} : shape, ", ")));
   }
-  return Table("hone_port", name, rows);
+  return CArray("hone_port", name, rows);
 }
 
 // `first_phases` has an entry for each call, and one for the end.
@@ -40,7 +36,7 @@ std::string ControlTable(const std::string& name, const std::vector<LinkedContro
                                control.condition.space, control.condition.offset,
                                StringLiteral(control.message)));
   }
-  return Table("hone_control", name, rows);
+  return CArray("hone_control", name, rows);
 }
 
 std::string LengthTable(const std::string& name, const std::vector<LinkedLength>& lengths) {
@@ -49,21 +45,13 @@ std::string LengthTable(const std::string& name, const std::vector<LinkedLength>
   for (const auto& [output, axis, extent] : lengths) {
     rows.push_back(fmt::format("{}, {}, {{{}, {}}}", output, axis, extent.space, extent.offset));
   }
-  return Table("hone_length", name, rows);
-}
-
-// In a section of its own at the end of the library, so that code reaches all else at any size.
-std::string EmbeddedBlob(const std::string& name) {
-  return fmt::format(R"(__asm__(".section .lrodata, \"a\"\n.balign 4096\n{0}_weights:\n"
-        ".incbin \"{1}\"\n.previous");
-extern const char {0}_weights[] __attribute__((visibility("hidden")));
-)",
-                     name, LibrarySource::kBlobFile);
+  return CArray("hone_length", name, rows);
 }
 
 }  // namespace
 
 std::vector<std::string> KernelFlags(const InstructionSet& isa) {
+  if (isa.gpu()) return isa.compiler_flags;
   std::vector<std::string> flags = {"-O2", "-fno-tree-vectorize", "-fno-builtin"};
   flags.insert(flags.end(), isa.compiler_flags.begin(), isa.compiler_flags.end());
   return flags;
@@ -85,7 +73,7 @@ void LibrarySource::AddModule(const std::string& name, const Executable& executa
   for (const KernelCall& call : executable.calls) {
     for (const Phase& phase : call.kernel->phases) {
       std::string& symbol = printed[&phase];
-      if (symbol.empty()) symbol = Symbol(phase);
+      if (symbol.empty()) symbol = isa_.gpu() ? "0" : Symbol(phase);
       phases.push_back(
           fmt::format("{}, {}, {}, {}", symbol, phase.parts, arguments.size(), kernels.size()));
     }
@@ -96,16 +84,16 @@ void LibrarySource::AddModule(const std::string& name, const Executable& executa
     kernels.push_back(fmt::format("{}, {}, {}, {:.1f}", StringLiteral(call.name),
                                   StringLiteral(call.workload), StringLiteral(call.schedule),
                                   call.flops));
-    scratch_bytes = std::max(scratch_bytes, call.kernel->scratch_bytes);
+    if (!isa_.gpu()) scratch_bytes = std::max(scratch_bytes, call.kernel->scratch_bytes);
   }
   // A page apart, so that one core's prefetcher does not take another's lines.
   constexpr int64_t kPageBytes = 4096;
   const bool embedded = executable.weight_bytes > 0;
   descriptors_ += fmt::format(
       R"(
-{blob}{inputs}{outputs}{kernels}{phases}{arguments}{controls}{lengths}static const hone_program {name}_program = {{
+{blob}{inputs}{outputs}{kernels}{phases}{arguments}{controls}{lengths}{gpu_tables}static const hone_program {name}_program = {{
     {phase_count}, {argument_count}, {name}_phases, {name}_arguments, {weights}, {weight_bytes}, {arena_bytes}, {scratch_bytes},
-    {control_count}, {length_count}, {name}_controls, {name}_lengths}};
+    {control_count}, {length_count}, {name}_controls, {name}_lengths, &hone_{engine}_engine, {device}, {gpu}}};
 static const hone_module {name}_descriptor = {{
     HONE_ABI_VERSION, {threads}, "{name}", "{target}", "{features}", {built_with},
     {input_count}, {output_count}, {kernel_count}, {name}_inputs, {name}_outputs, {name}_kernels,
@@ -113,12 +101,17 @@ static const hone_module {name}_descriptor = {{
     &{name}_program}};
 EXPORT const hone_module* {name}_module(void) {{ return &{name}_descriptor; }}
 )",
-      fmt::arg("name", name), fmt::arg("blob", embedded ? EmbeddedBlob(name) : ""),
+      fmt::arg("name", name),
+      fmt::arg("blob", embedded ? Embedded(name + "_weights", kBlobFile, kPageBytes) : ""),
+      fmt::arg("gpu_tables", isa_.gpu() ? device_code_.AddModule(name, executable) : ""),
+      fmt::arg("engine", isa_.gpu() ? "gpu" : "cpu"),
+      fmt::arg("device", "HONE_DEVICE_" + absl::AsciiStrToUpper(Name(isa_.api))),
+      fmt::arg("gpu", isa_.gpu() ? "&" + name + "_gpu" : "0"),
       fmt::arg("inputs", PortTable(name + "_inputs", executable.inputs)),
       fmt::arg("outputs", PortTable(name + "_outputs", executable.outputs)),
-      fmt::arg("kernels", Table("hone_kernel_info", name + "_kernels", kernels)),
-      fmt::arg("phases", Table("hone_program_phase", name + "_phases", phases)),
-      fmt::arg("arguments", Table("hone_argument", name + "_arguments", arguments)),
+      fmt::arg("kernels", CArray("hone_kernel_info", name + "_kernels", kernels)),
+      fmt::arg("phases", CArray("hone_program_phase", name + "_phases", phases)),
+      fmt::arg("arguments", CArray("hone_argument", name + "_arguments", arguments)),
       fmt::arg("controls", ControlTable(name + "_controls", executable.controls, first_phases)),
       fmt::arg("lengths", LengthTable(name + "_lengths", executable.lengths)),
       fmt::arg("control_count", executable.controls.size()),
@@ -137,9 +130,9 @@ EXPORT const hone_module* {name}_module(void) {{ return &{name}_descriptor; }}
 
 std::vector<SourceFile> LibrarySource::Files(int kernel_files) const {
   std::vector<std::string> functions;
-  std::string declarations;
+  std::string declarations = isa_.gpu() ? device_code_.Embedding() : "";
   for (const auto& [text, symbol] : symbols_) {
-    functions.push_back(fmt::format("\nvoid {}{}", symbol, text));
+    functions.push_back("\n" + absl::StrReplaceAll(text, {{ir::Printer::kName, symbol}}));
     declarations += fmt::format("void {}(void* const*, int64_t, void*);\n", symbol);
   }
   std::ranges::stable_sort(functions, std::greater(), &std::string::size);
@@ -153,6 +146,7 @@ std::vector<SourceFile> LibrarySource::Files(int kernel_files) const {
       return file.text.size();
     })->text += function;
   }
+  files.insert(files.end(), device_code_.files().begin(), device_code_.files().end());
   files.push_back(
       {"module.c", fmt::format(R"(#include "runtime/program.h"
 

@@ -5,20 +5,14 @@
 #include <vector>
 
 #include "compiler/kernel/printer.h"
+#include "compiler/module/device_code.h"
 #include "compiler/module/link.h"
 
 namespace hone {
 
-struct SourceFile {
-  std::string name;
-  std::string text;
-  // Only kernels get the instruction set's flags. The rest must run anywhere, to check the CPU.
-  std::vector<std::string> flags = {};
-};
-
 std::vector<std::string> KernelFlags(const InstructionSet& isa);
 
-// The C source of a shared library that holds one or more modules. Equal functions appear once.
+// The source of a shared library that holds one or more modules. Equal functions appear once.
 class LibrarySource {
  public:
   // The file, beside the sources, that holds an embedded blob.
@@ -28,12 +22,16 @@ class LibrarySource {
 
   // `built_with` goes into each descriptor.
   LibrarySource(const InstructionSet& isa, int threads, std::string built_with)
-      : isa_(isa), threads_(threads), built_with_(std::move(built_with)), printer_(isa) {}
+      : isa_(isa),
+        threads_(threads),
+        built_with_(std::move(built_with)),
+        printer_(isa),
+        device_code_(isa) {}
 
   // Exports `name`_module. `name` must be a C identifier.
   void AddModule(const std::string& name, const Executable& executable);
 
-  // Kernels are spread over up to `kernel_files` files, to be compiled side by side.
+  // A CPU's kernels are spread over up to `kernel_files` files, to be compiled side by side.
   std::vector<SourceFile> Files(int kernel_files) const;
 
  private:
@@ -43,6 +41,7 @@ class LibrarySource {
   int threads_;
   std::string built_with_;
   ir::Printer printer_;
+  DeviceCode device_code_;
   std::string first_module_;
   std::map<std::string, std::string> symbols_;  // By the function's text.
   std::string descriptors_;

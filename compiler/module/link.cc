@@ -83,6 +83,7 @@ class Linker {
   };
 
   StatusOr<Generated> Implement(const Workload& workload) {
+    HONE_RETURN_IF_ERROR(CheckSupport(workload, setting_.target));
     const std::string key = WorkloadKey(workload);
     auto& known = generated_[key];
     for (const auto& [other, generated] : known) {
@@ -105,18 +106,27 @@ class Linker {
     return {kFirstLifetime - static_cast<int>(lifetimes_.size() - 1), 0};
   }
 
+  // A GPU's kernels also take the scratch of all their parts, and the counters.
+  std::vector<Address> WithImplicit(std::vector<Address> arguments, const Kernel& kernel) {
+    if (!setting_.target.isa->gpu()) return arguments;
+    int64_t parts = 0;
+    for (const Phase& phase : kernel.phases) parts = std::max(parts, phase.parts);
+    const int64_t scratch_bytes = parts * kernel.scratch_bytes;
+    arguments.push_back(scratch_bytes > 0 ? Temporary(scratch_bytes) : kUnused);
+    arguments.push_back(kernel.counters > 0 ? Address{HONE_SPACE_COUNTERS, 0} : kUnused);
+    return arguments;
+  }
+
   // Has the packer run `kernel` on a constant, into the next `bytes` of the blob.
-  Address AddToBlob(std::shared_ptr<const Kernel> kernel, const Location& from, int64_t bytes) {
+  Address AddToBlob(const std::shared_ptr<const Kernel>& kernel, const Location& from,
+                    int64_t bytes) {
     const int64_t offset =
         std::exchange(blob_bytes_, blob_bytes_ + RoundUp(bytes, kCacheLineBytes));
     const auto output = static_cast<int>(linked_.packer.inputs.size());
     linked_.packer.calls.push_back(
-        {"",
-         "",
-         "",
-         0,
-         std::move(kernel),
-         {{packer_spaces_.at(from.buffer), from.offset}, {output, offset}, kUnused},
+        {"", "", "", 0, kernel,
+         WithImplicit({{packer_spaces_.at(from.buffer), from.offset}, {output, offset}, kUnused},
+                      *kernel),
          position_});
     return {blob_space_, offset};
   }
@@ -147,12 +157,8 @@ class Linker {
     }
     HONE_ASSIGN_OR_RETURN(const Address from, Resolve(weights));
     const Address to = Temporary(generated.packed_bytes);
-    linked_.model.calls.push_back({step.name + " (weights)",
-                                   "pack",
-                                   "",
-                                   0,
-                                   generated.packer,
-                                   {from, to, kUnused},
+    linked_.model.calls.push_back({step.name + " (weights)", "pack", "", 0, generated.packer,
+                                   WithImplicit({from, to, kUnused}, *generated.packer),
                                    position_});
     return to;
   }
@@ -192,9 +198,9 @@ class Linker {
     }
     HONE_ASSIGN_OR_RETURN(arguments.emplace_back(), Resolve(step.output));
     arguments.push_back(Temporary(generated.kernel->shared_bytes));
-    linked_.model.calls.push_back({step.name, Describe(workload), generated.schedule,
-                                   workload.flops(), generated.kernel, std::move(arguments),
-                                   position_});
+    linked_.model.calls.push_back(
+        {step.name, Describe(workload), generated.schedule, workload.flops(), generated.kernel,
+         WithImplicit(std::move(arguments), *generated.kernel), position_});
     return OkStatus();
   }
 

@@ -49,6 +49,12 @@ StatusOr<Descriptor> Loadable(Descriptor file) {
   return copy;
 }
 
+Status StatusOf(int status, const hone_error& error) {
+  if (status == HONE_OK) return OkStatus();
+  const bool callers = status == HONE_BAD_ARGUMENT || status == HONE_BAD_DATA;
+  return callers ? BadInput("{}", error.message) : Failure("{}", error.message);
+}
+
 hone_tensor TensorAt(const TensorType& type, const char* data) {
   hone_tensor tensor = {const_cast<char*>(data),
                         static_cast<int32_t>(type.dtype),
@@ -65,7 +71,7 @@ TensorType TypeOf(const hone_tensor& tensor) {
   return {static_cast<DType>(tensor.dtype), Shape(tensor.shape, tensor.shape + tensor.rank)};
 }
 
-StatusOr<std::unique_ptr<LoadedModule>> LoadedModule::Load(Descriptor file, int threads) {
+StatusOr<std::unique_ptr<LoadedModule>> LoadedModule::Load(Descriptor file, int threads, int gpu) {
   HONE_RETURN_IF_ERROR(CheckWhole(file));
   HONE_ASSIGN_OR_RETURN(file, Loadable(std::move(file)));
   std::unique_ptr<LoadedModule> loaded(new LoadedModule(std::move(file)));
@@ -78,11 +84,11 @@ StatusOr<std::unique_ptr<LoadedModule>> LoadedModule::Load(Descriptor file, int 
     return BadInput("it has module ABI {}, and this hone knows {}; upgrade hone",
                     module->abi_version, HONE_ABI_VERSION);
   }
-  const hone_options options = {sizeof options, threads, nullptr};
+  const hone_options options = {sizeof options, threads, nullptr,
+                                nullptr,        gpu,     &loaded->gpu_seconds_};
   hone_error error;
-  if (module->create(module, &options, &loaded->context_, &error) != HONE_OK) {
-    return Failure("{}", error.message);
-  }
+  HONE_RETURN_IF_ERROR(
+      StatusOf(module->create(module, &options, &loaded->context_, &error), error));
   return loaded;
 }
 
@@ -108,9 +114,9 @@ void LoadedModule::Bind(std::vector<Tensor> inputs) {
 
 Status LoadedModule::Run(double* kernel_seconds) {
   hone_error error;
-  const int status = module_->profile(context_, input_tensors_.data(), output_tensors_.data(),
-                                      kernel_seconds, &error);
-  return status == HONE_OK ? OkStatus() : BadInput("{}", error.message);
+  return StatusOf(module_->profile(context_, input_tensors_.data(), output_tensors_.data(),
+                                   kernel_seconds, &error),
+                  error);
 }
 
 std::vector<Tensor> LoadedModule::TakeOutputs() {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -14,7 +15,8 @@ namespace hone {
 class LoadedModule {
  public:
   // A file that is not a whole module is bad input. With `threads` 0, the module chooses.
-  static StatusOr<std::unique_ptr<LoadedModule>> Load(Descriptor file, int threads = 0);
+  static StatusOr<std::unique_ptr<LoadedModule>> Load(Descriptor file, int threads = 0,
+                                                      int gpu = 0);
   LoadedModule(const LoadedModule&) = delete;
   LoadedModule& operator=(const LoadedModule&) = delete;
   ~LoadedModule();
@@ -27,6 +29,10 @@ class LoadedModule {
     return {module_->outputs, static_cast<size_t>(module_->output_count)};
   }
   int threads() const { return module_->context_threads(context_); }
+  // How long the last run's kernels took, if they ran on a GPU.
+  std::optional<double> gpu_seconds() const {
+    return gpu_seconds_ < 0 ? std::nullopt : std::optional(gpu_seconds_);
+  }
 
   // Keeps `inputs` for the runs that follow, and makes room for the outputs.
   void Bind(std::vector<Tensor> inputs);
@@ -43,6 +49,7 @@ class LoadedModule {
   void* library_ = nullptr;
   const hone_module* module_ = nullptr;
   hone_context* context_ = nullptr;
+  double gpu_seconds_ = -1;
   std::vector<Tensor> inputs_;
   std::vector<std::string> outputs_;
   std::vector<hone_tensor> input_tensors_;

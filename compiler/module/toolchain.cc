@@ -1,11 +1,14 @@
 #include "compiler/module/toolchain.h"
 
+#include <absl/cleanup/cleanup.h>
+
 #include <atomic>
 #include <cstdlib>
 #include <thread>
 
 #include "base/numbers.h"
 #include "compiler/module/embedded_sources.h"
+#include "compiler/module/nvrtc.h"
 #include "compiler/target/host.h"
 #include "runtime/cpu.h"
 
@@ -18,6 +21,13 @@ bool IsOutOfRoom(const std::string& message) {
   return std::ranges::any_of(std::array{ENOSPC, EDQUOT, EFBIG}, [&](int error) {
     return message.find(ErrorText(error)) != std::string::npos;
   });
+}
+
+std::vector<std::string> RuntimeFiles(Api api) {
+  if (api == Api::kCpu)
+    return {"runtime/context.c", "runtime/cpu.c", "runtime/cpu_engine.c", "runtime/pool.c"};
+  return {"runtime/context.c", "runtime/cpu.c", "runtime/gpu/engine.c", "runtime/gpu/driver.c",
+          fmt::format("runtime/gpu/{}.c", Name(api))};
 }
 
 }  // namespace
@@ -107,8 +117,46 @@ Status Toolchain::RunAll(const std::vector<Command>& commands, const Deadline& d
   return OkStatus();
 }
 
+StatusOr<Nvrtc*> Toolchain::nvrtc() {
+  if (!nvrtc_) {
+    HONE_ASSIGN_OR_RETURN(nvrtc_, Nvrtc::Create());
+  }
+  return nvrtc_.get();
+}
+
+StatusOr<std::string> Toolchain::KernelCompiler(Api api) {
+  if (api != Api::kCuda) return version_;
+  HONE_ASSIGN_OR_RETURN(const Nvrtc* compiler, nvrtc());
+  return fmt::format("NVRTC {}.{}", compiler->version() / 1000, compiler->version() % 1000 / 10);
+}
+
+Status Toolchain::WriteCubins(const std::vector<SourceFile>& sources, const Deadline& deadline) {
+  std::vector<std::pair<Path, Nvrtc::Cubin>> cubins;
+  for (const SourceFile& source : sources) {
+    if (!source.name.ends_with(".cu")) continue;
+    HONE_ASSIGN_OR_RETURN(Nvrtc * compiler, nvrtc());
+    cubins.emplace_back(folder() / (source.name + "bin"), compiler->Start(source));
+  }
+  for (const auto& [path, cubin] : cubins) {
+    HONE_ASSIGN_OR_RETURN(const std::string bytes, Nvrtc::Await(cubin, deadline));
+    HONE_RETURN_IF_ERROR(WriteFile(path, bytes));
+  }
+  return OkStatus();
+}
+
 StatusOr<Path> Toolchain::Build(const std::vector<SourceFile>& sources, const Command& link_flags,
-                                const std::string& output, const Deadline& deadline) {
+                                const std::string& output, const Deadline& deadline,
+                                std::optional<Api> api) {
+  // A worker builds without end, and each GPU kernel has a name of its own.
+  const absl::Cleanup tidy = [&] {
+    for (const SourceFile& source : sources) {
+      if (source.name.ends_with(".c")) continue;
+      std::error_code missing;
+      std::filesystem::remove(folder() / source.name, missing);
+      std::filesystem::remove(folder() / (source.name + "bin"), missing);
+    }
+  };
+  HONE_RETURN_IF_ERROR(WriteCubins(sources, deadline));
   std::vector<Command> compilations;
   Command link = compiler_;
   link.insert(link.end(), {"-o", output});
@@ -121,33 +169,34 @@ StatusOr<Path> Toolchain::Build(const std::vector<SourceFile>& sources, const Co
     command.insert(command.end(), abi_->compiler_flags.begin(), abi_->compiler_flags.end());
     command.insert(command.end(), CommonFlags().begin(), CommonFlags().end());
     command.insert(command.end(), flags.begin(), flags.end());
+    if (nvrtc_) command.push_back(fmt::format("-DHONE_NVRTC_VERSION={}", nvrtc_->version()));
   };
   for (const SourceFile& source : sources) {
     HONE_RETURN_IF_ERROR(WriteFile(folder() / source.name, source.text));
-    add(source.name, source.flags, true);
+    if (source.name.ends_with(".c")) add(source.name, source.flags, true);
   }
-  for (const auto& [name, text] : RuntimeSources()) {
-    if (name.ends_with(".c")) add(name, {"-O1"}, !runtime_built_);
-  }
+  const std::vector<std::string> runtime = api ? RuntimeFiles(*api) : std::vector<std::string>();
+  for (const std::string& name : runtime) add(name, {"-O1"}, !built_.contains(name));
   HONE_RETURN_IF_ERROR(RunAll(compilations, deadline));
-  runtime_built_ = true;
+  built_.insert(runtime.begin(), runtime.end());
 
   link.insert(link.end(), link_flags.begin(), link_flags.end());
   link.push_back("-pthread");
+  if (api != Api::kCpu) link.push_back("-ldl");
   HONE_RETURN_IF_ERROR(RunAll({link}, deadline));
   return folder() / output;
 }
 
 StatusOr<Path> Toolchain::BuildLibrary(const std::vector<SourceFile>& sources,
-                                       const Deadline& deadline) {
+                                       const Deadline& deadline, Api api) {
   // No build id: it would hash all the weights.
   return Build(sources, {"-shared", "-Wl,--build-id=none,-z,noexecstack,-z,defs"}, "library.so",
-               deadline);
+               deadline, api);
 }
 
 StatusOr<Path> Toolchain::BuildProgram(const std::vector<SourceFile>& sources,
-                                       const Deadline& deadline) {
-  return Build(sources, {"-ldl"}, "program", deadline);
+                                       const Deadline& deadline, std::optional<Api> api) {
+  return Build(sources, {"-ldl"}, "program", deadline, api);
 }
 
 }  // namespace hone

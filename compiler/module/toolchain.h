@@ -1,15 +1,22 @@
 #pragma once
 
+#include <map>
+#include <memory>
+#include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "base/file.h"
 #include "base/process.h"
-#include "compiler/module/library_source.h"
+#include "compiler/module/source_file.h"
+#include "compiler/target/target.h"
 
 namespace hone {
 
-// The system's C compiler, at work in a private folder. One call at a time.
+class Nvrtc;
+
+// The system's C compiler, and NVRTC for CUDA, at work in a private folder. One call at a time.
 //
 // Aborted means that the compiler rejected the source. Unavailable means that nothing will build
 // here: there is no compiler, or the disk is full.
@@ -26,9 +33,17 @@ class Toolchain {
   int jobs() const { return jobs_; }
   const Path& folder() const { return folder_.path(); }
 
-  // Both link with the runtime. The file lasts until the next build of its kind.
-  StatusOr<Path> BuildLibrary(const std::vector<SourceFile>& sources, const Deadline& deadline);
-  StatusOr<Path> BuildProgram(const std::vector<SourceFile>& sources, const Deadline& deadline);
+  // Starts it at the first call.
+  StatusOr<Nvrtc*> nvrtc();
+  // What compiles the kernels for that API, if anything here does.
+  StatusOr<std::string> KernelCompiler(Api api);
+
+  // Both link with the runtime for `api`, if there is one. The file lasts until the next build of
+  // its kind. A source NAME.cu becomes NAME.cubin, and one that is not C is only written.
+  StatusOr<Path> BuildLibrary(const std::vector<SourceFile>& sources, const Deadline& deadline,
+                              Api api = Api::kCpu);
+  StatusOr<Path> BuildProgram(const std::vector<SourceFile>& sources, const Deadline& deadline,
+                              std::optional<Api> api);
 
  private:
   Toolchain(Command compiler, TempDir folder);
@@ -36,7 +51,8 @@ class Toolchain {
   StatusOr<std::string> Ask(const std::string& flag) const;
 
   StatusOr<Path> Build(const std::vector<SourceFile>& sources, const Command& link_flags,
-                       const std::string& output, const Deadline& deadline);
+                       const std::string& output, const Deadline& deadline, std::optional<Api> api);
+  Status WriteCubins(const std::vector<SourceFile>& sources, const Deadline& deadline);
   Status RunAll(const std::vector<Command>& commands, const Deadline& deadline) const;
 
   Command compiler_;
@@ -44,7 +60,8 @@ class Toolchain {
   TempDir folder_;
   int jobs_;
   std::string version_;
-  bool runtime_built_ = false;
+  std::set<std::string> built_;  // The runtime's files.
+  std::shared_ptr<Nvrtc> nvrtc_;
 };
 
 // Writes files of the repository, by their paths, into the toolchain's folder.

@@ -96,6 +96,12 @@ int64_t Program::weight_bytes() const {
   return total;
 }
 
+Precision Program::precision() const {
+  Precision lowest = Precision::kFp32;
+  for (const Step& step : steps) lowest = std::max(lowest, step.workload.precision);
+  return lowest;
+}
+
 std::vector<StepRange> Program::Loops() const {
   std::vector<StepRange> loops;
   for (int index = 0; index < std::ssize(controls); ++index) {

@@ -82,6 +82,8 @@ struct Program {
   int AddPort(Buffer::Kind kind, const std::string& name, const TensorType& type);
   // The size of the convs' weights, before packing.
   int64_t weight_bytes() const;
+  // The lowest of its steps'.
+  Precision precision() const;
   // What each backward jump repeats.
   std::vector<StepRange> Loops() const;
 };
@@ -97,6 +99,9 @@ bool MayOverwrite(const Step& step, int input);
 
 // Lets a step write its output over an input that it reads last, such as a residual.
 void OverwriteDeadInputs(Program& program);
+
+// Gives the convs that precision. Under fp16, the activations between them are also narrowed.
+void ApplyPrecision(Program& program, Precision precision);
 
 // A program of one step. Its weights are a constant without data, and each other operand is a port
 // that spans the operand's gaps too.

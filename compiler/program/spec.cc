@@ -113,11 +113,12 @@ class SpecParser {
     if (!weights.empty() && weights != "hot" && weights != "cold") {
       return BadInput("weights must be hot or cold, not '{}'", weights);
     }
+    HONE_ASSIGN_OR_RETURN(const Precision precision, ParsePrecision(Take("precision", "fp32")));
     if (!fields_.empty()) return BadInput("'{}' is not a known field", fields_.begin()->first);
     graph_.outputs = {{"output", graph_.AddNode("conv2d", Compute{{stage}}, graph_.inputs,
                                                 {DType::kFloat32, OutputImage(conv)})}};
     return ConvSpec{std::move(graph_),
-                    weights.empty() ? std::nullopt : std::optional(weights == "cold")};
+                    weights.empty() ? std::nullopt : std::optional(weights == "cold"), precision};
   }
 
  private:

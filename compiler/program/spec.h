@@ -14,6 +14,7 @@ struct ConvSpec {
   Graph graph;
   // Whether the weights are to be timed as out of cache, if the text says.
   std::optional<bool> cold_weights;
+  Precision precision = Precision::kFp32;
 };
 
 StatusOr<ConvSpec> ParseConvSpec(const std::string& text);

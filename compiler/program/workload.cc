@@ -1,6 +1,7 @@
 #include "compiler/program/workload.h"
 
 #include <algorithm>
+#include <array>
 
 namespace hone {
 namespace {
@@ -21,11 +22,18 @@ Status CheckOperand(const Operand& operand, size_t rank) {
   return OkStatus();
 }
 
+constexpr std::array kPrecisionNames = {"fp32", "tf32", "fp16"};
+
+bool Narrows(const Operand& operand, const Formula& value) {
+  return operand.dtype == DType::kFloat16 && value.dtype == DType::kFloat32;
+}
+
 bool LeavesFit(const Workload& workload, const Formula& formula) {
   if (formula.op == Formula::Op::kResult) return formula.dtype == workload.stage().accumulator;
   if (formula.op == Formula::Op::kInput) {
     return formula.index >= 0 && formula.index < std::ssize(workload.inputs) &&
-           workload.inputs[formula.index].dtype == formula.dtype;
+           (workload.inputs[formula.index].dtype == formula.dtype ||
+            (workload.stage().windowed() && Narrows(workload.inputs[formula.index], formula)));
   }
   return std::ranges::all_of(formula.arguments,
                              [&](const Formula& f) { return LeavesFit(workload, f); });
@@ -67,6 +75,17 @@ Status CheckRoutineOperands(const Workload& workload, const Routine& routine) {
 
 }  // namespace
 
+const char* Name(Precision precision) {
+  return kPrecisionNames.at(static_cast<size_t>(precision) - 1);
+}
+
+StatusOr<Precision> ParsePrecision(const std::string& name) {
+  const auto* found = std::ranges::find(kPrecisionNames, name);
+  if (found != kPrecisionNames.end())
+    return static_cast<Precision>(found - kPrecisionNames.begin() + 1);
+  return BadInput("precision '{}' is not supported; use fp32, or on a GPU tf32 or fp16", name);
+}
+
 int64_t Operand::extent_bytes() const {
   Shape last = shape;
   for (int64_t& index : last) --index;
@@ -92,6 +111,12 @@ const Conv* Workload::conv() const {
 
 const Routine* Workload::routine() const {
   return stages.size() == 1 ? std::get_if<Routine>(&stages[0].anchor) : nullptr;
+}
+
+bool Workload::HasNarrowed() const {
+  if (routine() != nullptr) return false;
+  return Narrows(output, stage().epilogue) ||
+         (stage().windowed() && std::ranges::count(inputs, DType::kFloat16, &Operand::dtype) > 0);
 }
 
 double Workload::flops() const {
@@ -135,7 +160,9 @@ Status CheckWorkload(const Workload& workload) {
       workload.overwrites == -1 ||
       (is_input(workload.overwrites) && workload.inputs[workload.overwrites] == workload.output);
   const bool types_fit =
-      stage.epilogue.dtype == workload.output.dtype && stage.prologue.dtype == stage.accumulator;
+      (stage.epilogue.dtype == workload.output.dtype || Narrows(workload.output, stage.epilogue)) &&
+      stage.prologue.dtype == stage.accumulator &&
+      (conv != nullptr || workload.precision == Precision::kFp32);
   if (!types_fit || !weights_fit || !anchor_fits || !overlap_fits ||
       stage.prologue.Uses(Formula::Op::kResult)) {
     return BadInput("the operands do not fit {}", ToString(stage));
@@ -148,7 +175,9 @@ std::string Identity(const Workload& workload) {
   std::vector<std::string> anchors;
   anchors.reserve(workload.stages.size());
   for (const Stage& stage : workload.stages) anchors.push_back(ToString(stage.anchor));
-  return fmt::format("{}", fmt::join(anchors, ";"));
+  const std::string text = fmt::format("{}", fmt::join(anchors, ";"));
+  if (workload.precision == Precision::kFp32) return text;
+  return fmt::format("{},precision={}", text, Name(workload.precision));
 }
 
 std::string Describe(const Workload& workload) {
@@ -162,12 +191,15 @@ std::string WorkloadKey(const Workload& workload) {
 }
 
 std::string Layout(const Workload& workload) {
+  const auto describe = [](const Operand& operand) {
+    return ToString(operand.strides) + (operand.dtype == DType::kFloat16 ? "h" : "");
+  };
   std::string text;
   for (int index = 0; index < std::ssize(workload.inputs); ++index) {
     // Weights are packed before a kernel sees them.
-    if (index != workload.stage().weights) text += ToString(workload.inputs[index].strides);
+    if (index != workload.stage().weights) text += describe(workload.inputs[index]);
   }
-  text += ">" + ToString(workload.output.strides);
+  text += ">" + describe(workload.output);
   return workload.overwrites < 0 ? text : fmt::format("{}@{}", text, workload.overwrites);
 }
 

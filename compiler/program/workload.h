@@ -24,12 +24,21 @@ struct Operand {
 // The operand's axes from outermost to innermost. Those that do not move come first.
 Shape MemoryOrder(const Operand& operand);
 
-// The arithmetic that a workload allows. The numbers are stored in logs.
-enum class Precision : uint8_t { kFp32 = 1 };
+// What a conv may round its factors to. Sums are float32. The numbers are stored in logs.
+enum class Precision : uint8_t { kFp32 = 1, kTf32 = 2, kFp16 = 3 };
+
+// The relative error that a model's outputs may have.
+constexpr double Tolerance(Precision precision) {
+  return precision == Precision::kFp32 ? 1e-4 : 1e-2;
+}
+
+const char* Name(Precision precision);
+StatusOr<Precision> ParsePrecision(const std::string& name);
 
 // All that a kernel's code depends on, with no names and no data. Operands have the output's rank,
 // which is four for a conv or a pool; a routine's have their own. Inputs are numbered in order of
-// use, so that equal layers have equal workloads.
+// use, so that equal layers have equal workloads. A float32 value may be **narrowed**: stored in a
+// float16 operand.
 struct Workload {
   std::vector<Stage> stages;
   std::vector<Operand> inputs;
@@ -48,6 +57,7 @@ struct Workload {
   // The conv, if that is the single stage's anchor.
   const Conv* conv() const;
   const Routine* routine() const;
+  bool HasNarrowed() const;
   // A conv's, counted as the direct algorithm does them.
   double flops() const;
 

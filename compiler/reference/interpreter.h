@@ -25,7 +25,9 @@ struct Difference {
   double max_absolute = 0;
 
   // The accuracy that hone promises for a model's output.
-  bool acceptable() const { return relative_l2 <= 1e-4 || max_absolute <= 1e-6; }
+  bool acceptable(double tolerance = 1e-4) const {
+    return relative_l2 <= tolerance || max_absolute <= tolerance / 100;
+  }
 };
 
 // Whole numbers, NaNs and infinities must coincide; where they do not, the difference is infinite.

@@ -127,12 +127,12 @@ Scalar StageReference::Combine(const Shape& index) const {
       stage_.anchor);
 }
 
-StageReference::Element StageReference::At(const Shape& index) const {
+StageReference::Element StageReference::At(const Shape& index, double sum_tolerance) const {
   const Scalar sum = Combine(index);
   const Scalar exact = formulas_.Evaluate(stage_.epilogue, index, sum);
   double spread = 0;
   for (const double sign : {-1.0, 1.0}) {
-    const Scalar moved = {sum.real + sign * kSumTolerance * sum.magnitude, sum.whole};
+    const Scalar moved = {sum.real + sign * sum_tolerance * sum.magnitude, sum.whole};
     spread = std::max(
         spread, std::abs(formulas_.Evaluate(stage_.epilogue, index, moved).real - exact.real));
   }

@@ -22,7 +22,7 @@ class StageReference {
   StageReference(Stage stage, const std::vector<Tensor>& inputs, Shape output_shape);
 
   // Costs one output's worth of arithmetic, so a large layer can be sampled.
-  Element At(const Shape& index) const;
+  Element At(const Shape& index, double sum_tolerance = kSumTolerance) const;
 
   Tensor All() const;
 

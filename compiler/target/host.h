@@ -7,6 +7,7 @@
 
 #include "compiler/target/probe.h"
 #include "compiler/target/target.h"
+#include "runtime/gpu/driver.h"
 
 namespace hone {
 
@@ -25,6 +26,16 @@ StatusOr<Host> DescribeMachine(const hone_machine& machine);
 
 // This machine's cores that --cores chooses.
 StatusOr<Host> ProbeHost(const std::string& cores = "");
+
+// The GPU that a driver has described, in `machine`. Its id is its own, unless it shares memory
+// with the CPU.
+StatusOr<Host> DescribeGpu(Api api, const hone_gpu_info& gpu, const Host& machine);
+
+// This machine's GPU of that number.
+StatusOr<Host> ProbeGpu(Api api, int index);
+
+// Narrows the device to the instruction set that is asked for. An error if it cannot run that.
+Status Narrow(Host& device, const TargetRequest& request);
 
 bool HostSupports(const InstructionSet& isa);
 

@@ -10,18 +10,6 @@ constexpr DType kFloat = DType::kFloat32;
 
 constexpr int64_t kKib = 1024;
 
-const std::array<Abi, 3>& Abis() {
-  // A 32-bit Raspberry Pi OS compiles for plain ARMv6, which lacks the 64-bit atomics of the pool.
-  static const std::array<Abi, 3> kAbis = {
-      {{"x86_64-linux-gnu", "x86_64", {}, {32 * kKib, 512 * kKib, 16384 * kKib}},
-       {"aarch64-linux-gnu", "aarch64", {}, {32 * kKib, 512 * kKib, 1024 * kKib}},
-       {"arm-linux-gnueabihf",
-        "arm",
-        {"-marm", "-march=armv6k", "-mfpu=vfp"},
-        {32 * kKib, 256 * kKib, 512 * kKib}}}};
-  return kAbis;
-}
-
 std::vector<Spelling> WithAvxArithmetic(std::vector<Spelling> spellings) {
   spellings.insert(
       spellings.end(),
@@ -122,6 +110,18 @@ InstructionSet Armv7() {
 
 }  // namespace
 
+const std::array<Abi, 3>& Abis() {
+  // A 32-bit Raspberry Pi OS compiles for plain ARMv6, which lacks the 64-bit atomics of the pool.
+  static const std::array<Abi, 3> kAbis = {
+      {{"x86_64-linux-gnu", "x86_64", {}, {32 * kKib, 512 * kKib, 16384 * kKib}},
+       {"aarch64-linux-gnu", "aarch64", {}, {32 * kKib, 512 * kKib, 1024 * kKib}},
+       {"arm-linux-gnueabihf",
+        "arm",
+        {"-marm", "-march=armv6k", "-mfpu=vfp"},
+        {32 * kKib, 256 * kKib, 512 * kKib}}}};
+  return kAbis;
+}
+
 const std::vector<InstructionSet>& InstructionSets() {
   static const std::vector<InstructionSet> kSets = {
       Avx512(),
@@ -136,6 +136,11 @@ const std::vector<InstructionSet>& InstructionSets() {
 const InstructionSet* FindInstructionSet(const std::string& name) {
   const auto found = std::ranges::find(InstructionSets(), name, &InstructionSet::name);
   return found == InstructionSets().end() ? nullptr : &*found;
+}
+
+const char* Name(Api api) {
+  constexpr std::array kNames = {"cpu", "cuda", "opencl"};
+  return kNames.at(static_cast<size_t>(api));
 }
 
 const Abi* FindAbi(const std::string& triple) {
@@ -155,8 +160,9 @@ const char* InstructionSet::Spell(Instruction instruction, DType dtype) const {
 }
 
 std::string Target::key() const {
-  return fmt::format("{}{}{}{}/{}", emulated ? "emulated " : "", chip, core_kind.empty() ? "" : ":",
-                     core_kind, isa->name);
+  return fmt::format("{}{}{}{}/{}{}", emulated ? "emulated " : "", chip,
+                     core_kind.empty() ? "" : ":", core_kind, isa->name,
+                     isa->gpu() ? "/" + isa->abi->architecture : "");
 }
 
 }  // namespace hone

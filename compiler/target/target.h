@@ -1,6 +1,7 @@
 // A target is data: what a kernel may assume of the device, and how to spell its instructions.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -28,9 +29,31 @@ enum class Instruction : uint8_t {
   kLoadAt,        // (p, n, offsets)
   kSelect,        // (m, a, b): a where the mask is set, and b elsewhere
   kLaneNumbers,   // ()
+
+  // The rest are only on GPUs. There, $L of kLoadFirst, kStoreFirst and kCopyAsync is 1 if the
+  // address is aligned, and 2 if the count is also all or none.
+  kFromHalf,  // (a)
+  kToHalf,    // (a)
+  kBarrier,   // (): waits for the group's threads, and sees what they wrote to local memory
+  // Passing sums to another group: publish, fence, barrier and arrive; then fence and load.
+  kFence,          // ()
+  kPublish,        // (p, a)
+  kLoadPublished,  // (p)
+  kArrive,         // (p, n): 1 for the last of n callers, which leaves the counter at zero
+  kCopyAsync,      // (to, from, real): starts to copy 16 bytes to local memory, or else zeros
+  kCommitCopies,   // (): ends a batch of those
+  kAwaitCopies,    // (): until at most $L of the thread's batches are under way
+  // All 32 threads of a warp do these together, on fragments of matrices as PTX lays them out. A
+  // fallback passes fragments through `x`, which has kExchangeBytes for each thread of the group.
+  kLoadMatrices,  // (x, p): ldmatrix of four matrices. Each thread gives the address of one row.
+  kRoundToTf32,   // (a), as bits
+  kMmaHalf,       // (x, a, b, c): a, 16 rows of 32 bytes, times the 8 rows of half $L of b, plus c
+  kMmaTf32,
 };
 
-// The C body of an instruction on whole vectors of one type, over the parameters named above.
+inline constexpr int64_t kExchangeBytes = 24;
+
+// The body of an instruction on whole vectors of one type, over the parameters named above.
 struct Spelling {
   Instruction instruction;
   DType dtype;
@@ -53,25 +76,59 @@ struct Abi {
   Caches typical_caches;
 };
 
+const std::array<Abi, 3>& Abis();
+
+// What runs the kernels.
+enum class Api : uint8_t { kCpu, kCuda, kOpenCl };
+
+// "cpu", "cuda" or "opencl".
+const char* Name(Api api);
+
+struct Gpu {
+  int64_t units = 0;          // Multiprocessors or compute units.
+  int64_t group_threads = 0;  // The most in a block or work-group.
+  int64_t local_bytes = 0;    // Likewise.
+  int64_t cache_bytes = 0;
+  bool fast_local_memory = false;  // A Mali's is only its cache.
+  bool software = false;           // A CPU that stands in for one.
+};
+
+// Refuses limits that are below what the templates need, or beyond belief.
+Status CheckGpu(const Gpu& gpu);
+
+// Multiply-adds of one unit in a cycle.
+struct GpuRates {
+  double plain = 0;
+  double tensor = 0;  // In float16, with float32 sums.
+};
+
+// A GPU's has the ABI of its host, and the flags of its own compiler.
 struct InstructionSet {
   std::string name;
   const Abi* abi;
   int vector_bytes = 0;
   int vector_registers = 0;
-  std::vector<std::string> cpu_features;
-  std::vector<std::string> compiler_flags;
+  std::vector<std::string> cpu_features = {};
+  std::vector<std::string> compiler_flags = {};
   // An instruction that is not here gets a plain fallback.
   std::vector<Spelling> spellings;
+  Api api = Api::kCpu;
+  int architecture = 0;  // CUDA's compute capability, such as 87.
+  GpuRates rates = {};
+  Gpu typical_gpu = {};
 
+  bool gpu() const { return api != Api::kCpu; }
   // Null if there is none for a whole vector of `dtype`.
   const char* Spell(Instruction instruction, DType dtype) const;
 };
 
-// Within an ABI, from the most capable to the least.
+// Those of CPUs and those of GPUs. Within an ABI, from the most capable to the least.
 const std::vector<InstructionSet>& InstructionSets();
+const std::vector<InstructionSet>& GpuInstructionSets();
 
 // Null if there is none of that name.
 const InstructionSet* FindInstructionSet(const std::string& name);
+const InstructionSet* FindGpuInstructionSet(const std::string& name, const std::string& abi);
 
 // The ABI of a triple such as "armv7l-unknown-linux-gnueabihf", or null.
 const Abi* FindAbi(const std::string& triple);
@@ -83,7 +140,10 @@ struct Target {
   std::string core_kind = {};  // Empty where all cores are alike.
   bool emulated = false;
   Caches caches = isa != nullptr ? isa->abi->typical_caches : Caches{};
+  Gpu gpu = isa != nullptr ? isa->typical_gpu : Gpu{};
 
+  // What keeps weights from one run to the next.
+  int64_t last_level_bytes() const { return isa->gpu() ? gpu.cache_bytes : caches.last_level; }
   int lanes(DType dtype = DType::kFloat32) const {
     return isa->vector_bytes / static_cast<int>(SizeOf(dtype));
   }
@@ -93,10 +153,16 @@ struct Target {
 
 // What a --target asks for.
 struct TargetRequest {
-  const InstructionSet* isa = nullptr;  // Null for the machine's own.
+  const InstructionSet* isa = nullptr;  // A CPU's. Null for the machine's own.
   std::string core = {};                // The name of an ARM core, in lower case, if it gives one.
+  Api api = Api::kCpu;
+  int architecture = 0;      // CUDA's, or 0 for any.
+  const Abi* abi = nullptr;  // Null for any.
 
+  bool native() const { return isa == nullptr && api == Api::kCpu; }
   bool Fits(const Target& target) const;
+  // A typical device that fits, for a GPU on `host` unless the request says otherwise.
+  StatusOr<Target> Generic(const Abi& host) const;
 };
 
 StatusOr<TargetRequest> ParseTarget(const std::string& text);

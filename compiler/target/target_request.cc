@@ -1,6 +1,7 @@
 // Reading --target, in hone's words and in TVM's.
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_split.h>
+#include <absl/strings/strip.h>
 
 #include <map>
 
@@ -71,18 +72,55 @@ StatusOr<TargetRequest> ParseOption(const std::string& word, const Abi*& abi) {
   return BadInput("'{}' is not supported", word);
 }
 
+Status ParseGpuOption(const std::string& word, TargetRequest& request) {
+  const std::pair<std::string, std::string> option = absl::StrSplit(word, absl::MaxSplits('=', 1));
+  const auto& [name, value] = option;
+  if (name == "-arch" && request.api == Api::kCuda) {
+    // The suffix unlocks instructions that hone does not use.
+    const std::string plain(absl::StripSuffix(value, "a"));
+    const InstructionSet* isa = FindGpuInstructionSet(plain, Abis()[0].name);
+    if (isa != nullptr && isa->api == Api::kCuda) {
+      request.architecture = isa->architecture;
+      return OkStatus();
+    }
+    return BadInput("-arch must be sm_75, sm_80, sm_86, sm_87, sm_89, sm_90, sm_100 or sm_120");
+  }
+  if (name == "-mtriple") request.abi = FindAbi(value);
+  if (name == "-mtriple" && request.abi != nullptr) return OkStatus();
+  // TVM's hints, and limits that hone asks the device for.
+  for (const char* ignored : {"-device", "-keys", "-model", "-max_num_threads", "-thread_warp_size",
+                              "-max_threads_per_block", "-max_shared_memory_per_block"}) {
+    if (name == ignored) return OkStatus();
+  }
+  return BadInput("'{}' is not supported", word);
+}
+
+std::optional<TargetRequest> GpuNamed(const std::string& name) {
+  if (name == "cuda") return TargetRequest{.api = Api::kCuda};
+  if (name == "opencl") return TargetRequest{.api = Api::kOpenCl};
+  if (name == "jetson-orin")
+    return TargetRequest{.api = Api::kCuda, .architecture = 87, .abi = FindAbi("aarch64-linux")};
+  return std::nullopt;
+}
+
 StatusOr<TargetRequest> Parse(const std::string& text) {
+  const std::vector<std::string> words =
+      absl::StrSplit(absl::AsciiStrToLower(text), ' ', absl::SkipWhitespace());
+  if (std::optional<TargetRequest> gpu = words.empty() ? std::nullopt : GpuNamed(words[0])) {
+    for (size_t index = 1; index < words.size(); ++index)
+      HONE_RETURN_IF_ERROR(ParseGpuOption(words[index], *gpu));
+    return *gpu;
+  }
   TargetRequest chosen;
   const Abi* abi = nullptr;
-  bool first = true;
-  for (const auto word : absl::StrSplit(absl::AsciiStrToLower(text), ' ', absl::SkipWhitespace())) {
-    HONE_ASSIGN_OR_RETURN(const TargetRequest part, std::exchange(first, false)
-                                                        ? ParseCpu(std::string(word))
-                                                        : ParseOption(std::string(word), abi));
+  for (const std::string& word : words) {
+    HONE_ASSIGN_OR_RETURN(const TargetRequest part,
+                          &word == words.data() ? ParseCpu(word) : ParseOption(word, abi));
     // Options add features, and the more capable sets come first.
     if (part.isa != nullptr && (chosen.isa == nullptr || part.isa < chosen.isa)) chosen = part;
   }
-  if (abi == nullptr || (chosen.isa != nullptr && chosen.isa->abi == abi)) return chosen;
+  if (chosen.isa != nullptr) chosen.abi = chosen.isa->abi;
+  if (abi == nullptr || chosen.abi == abi) return chosen;
   if (chosen.isa != nullptr && chosen.core.empty())
     return BadInput("the CPU does not fit the triple");
   // The triple decides, as for a 64-bit core under a 32-bit system, and asks for no more than it
@@ -90,6 +128,7 @@ StatusOr<TargetRequest> Parse(const std::string& text) {
   for (const InstructionSet& isa : InstructionSets()) {
     if (isa.abi == abi) chosen.isa = &isa;
   }
+  chosen.abi = abi;
   return chosen;
 }
 
@@ -98,7 +137,24 @@ StatusOr<TargetRequest> Parse(const std::string& text) {
 bool TargetRequest::Fits(const Target& target) const {
   const std::string name =
       absl::AsciiStrToLower(target.core_kind.empty() ? target.chip : target.core_kind);
-  return (isa == nullptr || isa == target.isa) && name.ends_with(core);
+  return api == target.isa->api && (isa == nullptr || isa == target.isa) && name.ends_with(core) &&
+         (architecture == 0 || architecture == target.isa->architecture) &&
+         (abi == nullptr || abi == target.isa->abi);
+}
+
+StatusOr<Target> TargetRequest::Generic(const Abi& host) const {
+  if (isa != nullptr) return Target{isa};
+  if (api == Api::kCpu) return BadInput("the log has no records; name a device or a target");
+  if (api == Api::kCuda && architecture == 0) {
+    return BadInput(
+        "there is no CUDA GPU here or in the records; name its architecture, as in --target "
+        "\"cuda -arch=sm_90\"");
+  }
+  const std::string& on = abi != nullptr ? abi->name : host.name;
+  const InstructionSet* found =
+      FindGpuInstructionSet(api == Api::kCuda ? fmt::format("sm_{}", architecture) : "opencl", on);
+  if (found == nullptr) return BadInput("there is no CUDA for {}", on);
+  return Target{found};
 }
 
 StatusOr<TargetRequest> ParseTarget(const std::string& text) {
@@ -106,8 +162,8 @@ StatusOr<TargetRequest> ParseTarget(const std::string& text) {
   if (request.ok()) return request;
   return BadInput(
       "--target '{}': {}. The targets are native (or llvm), x86-64, x86-64-v2, x86-64-v3, "
-      "x86-64-v4, aarch64, armv7, "
-      "a core such as cortex-a76, pi3 to pi5, and \"llvm -mtriple=TRIPLE -mcpu=CPU\"",
+      "x86-64-v4, aarch64, armv7, a core such as cortex-a76, pi3 to pi5, "
+      "\"llvm -mtriple=TRIPLE -mcpu=CPU\", cuda, \"cuda -arch=sm_90\", jetson-orin and opencl",
       text, Message(request.status()));
 }
 

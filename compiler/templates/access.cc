@@ -29,6 +29,19 @@ Expr SharedMemory(const Builder& b, const Workload& workload) {
   return b.argument(static_cast<int>(workload.inputs.size()) + 1);
 }
 
+Expr AddressIn(const Builder& b, const Workload& workload, int argument, const Point& at) {
+  const auto output = static_cast<int>(workload.inputs.size());
+  const Operand& operand = argument == output ? workload.output : workload.inputs[argument];
+  const Expr base = b.argument(argument == workload.overwrites ? output : argument);
+  return Reinterpret(base, StorageType(operand.dtype)) + Offset(at, operand.strides);
+}
+
+Expr ToType(const Expr& vector, DType dtype) {
+  if (vector.type().dtype == dtype) return vector;
+  return ir::Invoke(dtype == DType::kFloat16 ? Instruction::kToHalf : Instruction::kFromHalf,
+                    {dtype, vector.type().lanes}, {vector});
+}
+
 Range Share(Builder& b, const Expr& index, int64_t pieces, int64_t total) {
   if (pieces == 1) return {0, total};
   const auto start = [&](const Expr& piece) {
@@ -99,9 +112,7 @@ const Operand& Site::operand(int argument) const {
 }
 
 void Site::Bind(int argument, const Point& origin) {
-  const Expr base = b_->argument(argument == workload_->overwrites ? output() : argument);
-  origins_[argument] = b_->Let(Reinterpret(base, StorageType(operand(argument).dtype)) +
-                               Offset(origin, operand(argument).strides));
+  origins_[argument] = b_->Let(AddressIn(*b_, *workload_, argument, origin));
 }
 
 void Site::BindLookups(const Formula& formula, const Point& origin) {
@@ -162,7 +173,9 @@ Expr Site::Emit(const Formula& formula, Evaluation& evaluation) const {
   const Expr value = [&] {
     switch (formula.op) {
       case Op::kInput:
-        return FromStorage(*b_, LoadInput(formula.index, evaluation), formula.dtype);
+        return FromStorage(
+            *b_, b_->Let(ToType(LoadInput(formula.index, evaluation), StorageType(formula.dtype))),
+            formula.dtype);
       case Op::kAt:
         return FromStorage(*b_, LookUp(lookups_.at(&formula), evaluation), formula.dtype);
       case Op::kResult:
@@ -182,8 +195,14 @@ Expr Site::Value(const Point& step, const Expr& count, const Expr& result) const
 }
 
 void Site::Store(const Point& step, const Expr& count, const Expr& result) const {
-  b_->Store(Address(output(), step), ToStorage(Value(step, count, result), formula_->dtype),
-            {lanes_, count, workload_->output.strides[axis_]});
+  Write(step, count, Value(step, count, result));
+}
+
+void Site::Write(const Point& step, const Expr& count, const Expr& value) const {
+  const Operand& to = workload_->output;
+  b_->Store(Address(output(), step),
+            ToType(ToStorage(value, formula_->dtype), StorageType(to.dtype)),
+            {lanes_, count, to.strides[axis_]});
 }
 
 void Site::Prefetch(const Point& step, int64_t floats) const {

@@ -30,6 +30,12 @@ Phase MakePhase(std::string name, size_t inputs, int64_t parts,
 // The memory that a kernel's phases share.
 Expr SharedMemory(const Builder& b, const Workload& workload);
 
+// Where an element of an input is. The number after the last input's is the output's.
+Expr AddressIn(const Builder& b, const Workload& workload, int argument, const Point& at);
+
+// Between float32 and float16, in either direction. Only GPUs have these instructions.
+Expr ToType(const Expr& vector, DType dtype);
+
 struct Range {
   Expr begin, end;
 };
@@ -66,6 +72,7 @@ class Site {
   Expr Value(const Point& step, const Expr& count, const Expr& result = 0) const;
   // Stores Value(...) to the output.
   void Store(const Point& step, const Expr& count, const Expr& result = 0) const;
+  void Write(const Point& step, const Expr& count, const Expr& value) const;
   // Asks early for `floats` along the vectors' axis, in each operand that varies from pixel to
   // pixel. Writing a line that another core has read costs far more than reading it.
   void Prefetch(const Point& step, int64_t floats) const;

@@ -99,10 +99,14 @@ bool IsSensibleBlocking(const Setting& setting, double bytes, int64_t blocks,
   return !too_large && !too_small;
 }
 
+int64_t Workers(const Setting& setting) {
+  constexpr int64_t kOnGpu = 128;
+  return setting.target.isa->gpu() ? kOnGpu : setting.threads;
+}
+
 int64_t StreamingParts(const Setting& setting, int64_t items, int64_t total_floats) {
-  constexpr int64_t kLeastFloats = 4096;
-  return std::max<int64_t>(
-      1, std::min({items, total_floats / kLeastFloats, int64_t{4} * setting.threads}));
+  const int64_t least_floats = setting.target.isa->gpu() ? 64 : 4096;
+  return std::max<int64_t>(1, std::min({items, total_floats / least_floats, 4 * Workers(setting)}));
 }
 
 }  // namespace hone

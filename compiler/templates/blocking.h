@@ -43,6 +43,9 @@ bool MayPrepareOnce(const Setting& setting, int64_t filter_parts);
 // Whether cutting `bytes` into `blocks` gives pieces that suit the caches and the threads.
 bool IsSensibleBlocking(const Setting& setting, double bytes, int64_t blocks, int64_t filter_parts);
 
+// How many threads to cut independent parts for.
+int64_t Workers(const Setting& setting);
+
 // For a phase that only moves data: enough parts to balance, none of them tiny.
 int64_t StreamingParts(const Setting& setting, int64_t items, int64_t total_floats);
 

@@ -42,20 +42,24 @@ class Elementwise {
   }
 
   Implementation Generate(const Knobs& /*k*/) const {
-    // An item is a run along the innermost axis, or several whole ones.
-    constexpr int64_t kItemFloats = 1024;
+    // An item is a run along the innermost axis, or several whole ones. On a GPU it is one vector,
+    // and has a thread to itself.
+    const bool gpu = setting_.target.isa->gpu();
+    const int64_t item_floats = gpu ? lanes_ : 1024;
     const Shape extents = Permuted(workload_.output.shape, order_);
     Shape item(extents.size(), 1);
-    item.back() = kItemFloats;
+    item.back() = item_floats;
     if (item.size() > 1)
-      item.rbegin()[1] = std::max<int64_t>(1, kItemFloats / RoundUp(extents.back(), lanes_));
+      item.rbegin()[1] = std::max<int64_t>(1, item_floats / RoundUp(extents.back(), lanes_));
     Shape grid(extents.size());
     std::ranges::transform(extents, item, grid.begin(), CeilDiv);
     const int64_t weight = 1 + static_cast<int64_t>(operations_) / 16;
     const int64_t parts =
-        StreamingParts(setting_, ElementCount(grid), ElementCount(extents) * weight);
+        gpu ? ElementCount(grid)
+            : StreamingParts(setting_, ElementCount(grid), ElementCount(extents) * weight);
     return {{{MakePhase(
         "elementwise", workload_.inputs.size(), parts, [&](Builder& b, const Expr& part) {
+          if (gpu) return EmitItem(b, Unflatten(b, part, grid), item);
           const Range items = Share(b, part, parts, ElementCount(grid));
           b.For(items.begin, items.end,
                 [&](const Expr& index) { EmitItem(b, Unflatten(b, index, grid), item); });
@@ -68,7 +72,7 @@ class Elementwise {
     Point origin(shape.size());
     for (size_t axis = 0; axis < shape.size(); ++axis)
       origin[order_[axis]] = b.Let(place[axis] * item[axis]);
-    if (shape.size() == 1) return EmitRun(b, origin, item.back());
+    if (shape.size() == 1 || item.rbegin()[1] == 1) return EmitRun(b, origin, item.back());
     const int64_t rows = order_.rbegin()[1];
     const Expr first = origin[rows];
     b.For(first, Min(first + item.rbegin()[1], shape[rows]), [&](const Expr& row) {
@@ -81,7 +85,9 @@ class Elementwise {
     const auto axis = static_cast<int>(order_.back());
     const int64_t extent = workload_.output.shape[axis];
     const Site site = Site::Epilogue(b, workload_, lanes_, origin, axis);
-    b.For((Min(extent - origin[axis], run) + (lanes_ - 1)) / lanes_, [&](const Expr& vector) {
+    const Expr vectors =
+        run == lanes_ ? 1 : (Min(extent - origin[axis], run) + (lanes_ - 1)) / lanes_;
+    b.For(vectors, [&](const Expr& vector) {
       Point step(origin.size());
       step[axis] = vector * lanes_;
       site.Store(step, b.Let(ActiveLanes(origin[axis] + step[axis], extent, lanes_, lanes_)));

@@ -1,10 +1,10 @@
 // Sums, products and extremes along any axes. Vectors run along the input's innermost axis. If that
 // is reduced, several rows are then folded at once, so that the epilogue also works on vectors.
 #include <algorithm>
-#include <cmath>
 
 #include "compiler/templates/blocking.h"
 #include "compiler/templates/collapse.h"
+#include "compiler/templates/folding.h"
 #include "compiler/templates/register_tile.h"
 #include "compiler/templates/template.h"
 
@@ -12,13 +12,6 @@ namespace hone {
 namespace {
 
 using Vectors = std::vector<Expr>;
-
-const Operand& LargestInput(const Workload& workload) {
-  return workload
-      .inputs[std::ranges::max(workload.stage().prologue.Inputs(), std::less(), [&](int index) {
-        return ElementCount(workload.inputs[index].shape);
-      })];
-}
 
 class Reduction {
  public:
@@ -32,8 +25,8 @@ class Reduction {
   }
 
   Reduction(const Workload& workload, const Setting& setting)
-      : kind_(std::get<Reduce>(workload.stage().anchor).kind),
-        dtype_(workload.stage().accumulator),
+      : dtype_(workload.stage().accumulator),
+        folding_(std::get<Reduce>(workload.stage().anchor).kind, dtype_, setting.target.lanes()),
         work_(workload, InputImage(workload.stage().anchor), LargestInput(workload)),
         setting_(setting),
         lanes_(setting.target.lanes()),
@@ -103,7 +96,7 @@ class Reduction {
           return LoadVectors(partial(b, item, piece), item_size / lanes_);
         };
         Finish(b, origin,
-               pieces_ > 1 ? Fold(b, {0, pieces_}, item_size / lanes_, stored)
+               pieces_ > 1 ? folding_.Fold(b, {0, pieces_}, item_size / lanes_, stored)
                            : FoldItem(b, origin, 0));
       });
     }));
@@ -128,56 +121,13 @@ class Reduction {
     return vectors;
   }
 
-  Expr Neutral() const {
-    const bool lowest = kind_ == Reduce::Kind::kMax;
-    if (!lowest && kind_ != Reduce::Kind::kMin)
-      return ir::Constant(kind_ == Reduce::Kind::kSum ? 0 : 1, lanes_, dtype_);
-    if (IsFloat(dtype_)) return ir::Constant(lowest ? -INFINITY : INFINITY, lanes_, dtype_);
-    const int64_t highest =
-        dtype_ == DType::kUint8 ? UINT8_MAX : INT64_MAX >> (64 - 8 * SizeOf(dtype_));
-    const Expr vector = ir::Splat(highest, lanes_, dtype_);
-    return lowest ? Bitwise(ir::Operator::kBitXor, vector, ir::Splat(-1, lanes_, dtype_)) : vector;
-  }
-
-  Expr Combine(Builder& b, const Expr& sofar, const Expr& term) const {
-    if (kind_ == Reduce::Kind::kSum) return sofar + term;
-    if (kind_ == Reduce::Kind::kProduct) return sofar * term;
-    const Expr value = b.Let(term);
-    const Expr extreme = kind_ == Reduce::Kind::kMax ? Max(value, sofar) : Min(value, sofar);
-    return IsFloat(dtype_) ? Select(Equal(value, value), extreme, value) : extreme;
-  }
-
-  // A long range is folded in runs, which keeps a sum accurate.
-  Vectors Fold(Builder& b, const Range& range, int64_t count,
-               const std::function<Vectors(const Expr&)>& terms, int64_t most_steps = 0) const {
-    constexpr int64_t kRun = 256;
-    if (most_steps > kRun) {
-      return Fold(b, {0, (range.end - range.begin + (kRun - 1)) / kRun}, count,
-                  [&](const Expr& run) {
-                    const Expr begin = b.Let(range.begin + run * kRun);
-                    return Fold(b, {begin, Min(begin + kRun, range.end)}, count, terms);
-                  });
-    }
-    Vectors sofar(count);
-    for (Expr& each : sofar) each = b.Var(Neutral());
-    b.For(range.begin, range.end, [&](const Expr& index) {
-      const Vectors next = terms(index);
-      for (int64_t chain = 0; chain < count; ++chain)
-        b.Set(sofar[chain], Combine(b, sofar[chain], next[chain]));
-    });
-    return sofar;
-  }
-
   Vectors Terms(Builder& b, const Point& at) const {
     const Site site = Site::Prologue(b, work_.workload, lanes_, at, inner_);
     Vectors terms;
     for (Point step(at.size()); std::ssize(terms) < chains_; step.back() = step.back() + lanes_) {
       const Expr count = b.Let(
           ActiveLanes(at.back() + step.back(), work_.domain.back(), chains_ * lanes_, lanes_));
-      terms.push_back(site.Value(step, count));
-      if (across_ == inner_ || count.constant().value_or(0) >= lanes_) continue;
-      terms.back() = Select(ir::LaneNumbers(lanes_) < Splat(count, lanes_, DType::kInt32),
-                            terms.back(), Neutral());
+      terms.push_back(folding_.First(across_ == inner_ ? lanes_ : count, site.Value(step, count)));
     }
     return terms;
   }
@@ -190,8 +140,8 @@ class Reduction {
       at[axis] = b.Let(step * (axis == inner_ ? chains_ * lanes_ : 1));
       return FoldAxes(b, at, depth + 1, piece);
     };
-    return Fold(b, Share(b, piece, depth == 0 ? pieces_ : 1, Steps(axis)), chains_, terms,
-                Steps(axis));
+    return folding_.Fold(b, Share(b, piece, depth == 0 ? pieces_ : 1, Steps(axis)), chains_, terms,
+                         Steps(axis));
   }
 
   // The results of one item, side by side.
@@ -203,7 +153,8 @@ class Reduction {
       at[across_] = b.Let(origin[across_] + row);
       const Vectors chains = FoldAxes(b, at, 0, piece);
       Expr all = chains[0];
-      for (int64_t chain = 1; chain < chains_; ++chain) all = b.Let(Combine(b, all, chains[chain]));
+      for (int64_t chain = 1; chain < chains_; ++chain)
+        all = b.Let(folding_.Combine(b, all, chains[chain]));
       b.Store(rows + row * lanes_, all);
     });
     // Each round halves the lanes that a row takes, and packs two vectors of rows into one.
@@ -219,7 +170,7 @@ class Reduction {
           return b.Let(Pick(first, second, picks));
         };
         const Expr even = every_second(0);
-        packed.push_back(b.Let(Combine(b, even, every_second(1))));
+        packed.push_back(b.Let(folding_.Combine(b, even, every_second(1))));
       }
       vectors = std::move(packed);
     }
@@ -236,8 +187,8 @@ class Reduction {
     }
   }
 
-  const Reduce::Kind kind_;
   const DType dtype_;
+  const Folding folding_;
   const Collapsed work_;
   const Setting& setting_;
   const int lanes_;

@@ -35,7 +35,7 @@ class RoutineTemplate {
       mask = b.Let(mask);
       mask = Bitwise(ir::Operator::kBitOr, mask, Pick(mask, mask, partners));
     }
-    return AsIndex(FirstLane(mask)) < 0;
+    return AsIndex(Lane(mask, 0)) < 0;
   }
 
   Expr Input(const Builder& b, int index) const {

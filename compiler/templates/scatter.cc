@@ -30,8 +30,7 @@ class Scatter : public RoutineTemplate {
     const int64_t size = ElementCount(workload().output.shape);
     const int64_t work =
         ElementCount(workload().inputs[2].shape) + (workload().overwrites < 0 ? size : 0);
-    const int64_t parts =
-        std::min<int64_t>(setting().threads, StreamingParts(setting(), size, work));
+    const int64_t parts = std::min(Workers(setting()), StreamingParts(setting(), size, work));
     return {
         {{MakePhase("scatter", workload().inputs.size(), parts, [&](Builder& b, const Expr& part) {
           const Range own = Share(b, part, parts, size);

@@ -4,23 +4,11 @@
 
 #include "compiler/templates/blocking.h"
 #include "compiler/templates/register_tile.h"
+#include "compiler/templates/taps.h"
 #include "compiler/templates/template.h"
 
 namespace hone {
 namespace {
-
-// The taps of the window at `position` that lie from `low` up to `high`.
-Range TapsBetween(Builder& b, const Window& window, const Expr& position, int64_t low,
-                  int64_t high) {
-  const auto taps_before = [&](int64_t limit) {
-    const Expr distance = b.Let(limit - window.Source<Expr>(position, 0));
-    return b.Let(
-        Min(b.Let((Max(distance, 0) + (window.dilation - 1)) / window.dilation), window.kernel));
-  };
-  const bool overhangs = window.Source(window.output() - 1, window.kernel - 1) >= high;
-  return {-window.pad_begin < low ? taps_before(low) : 0,
-          overhangs ? taps_before(high) : window.kernel};
-}
 
 class Sliding {
  public:
@@ -253,13 +241,6 @@ class Sliding {
     }
   }
 
-  Expr CountedTaps(Builder& b, const Window& window, const Expr& position) const {
-    const bool padded = pool_->kind == Pool::Kind::kAverageWithPadding;
-    const Range taps = TapsBetween(b, window, position, padded ? -window.pad_begin : 0,
-                                   window.input + (padded ? window.pad_end : 0));
-    return taps.end - taps.begin;
-  }
-
   void EmitStrip(Builder& b, const Knobs& k, const Strip& strip) const {
     const Point& at = strip.origin;
     const double start =
@@ -278,9 +259,8 @@ class Sliding {
     });
     const Site output = Site::Epilogue(b, workload_, lanes_, at);
     for (int64_t column = 0; column < strip.columns; ++column) {
-      const Expr count = Averages() ? b.Let(CountedTaps(b, h_, at[kHeightAxis]) *
-                                            CountedTaps(b, w_, at[kWidthAxis] + column))
-                                    : 1;
+      const Expr count =
+          Averages() ? CountedTaps(b, *pool_, at[kHeightAxis], at[kWidthAxis] + column) : 1;
       for (int64_t vector = 0; vector < k.vectors; ++vector) {
         const Expr& sum = sums[column * k.vectors + vector];
         output.Store({0, vector * lanes_, 0, column}, strip.panels.Active(strip.place, vector),

@@ -1,5 +1,6 @@
 // Non-maximum suppression. Each class takes its candidates from a heap, so that those it never
 // reaches are not sorted, and tests each against a vector of kept boxes at a time.
+#include "compiler/templates/blocking.h"
 #include "compiler/templates/heap.h"
 #include "compiler/templates/routine.h"
 
@@ -32,7 +33,7 @@ class Suppression : public RoutineTemplate {
         room_((workload.output.shape[0] - 1) / lines_) {}
 
   Implementation Generate(const Knobs& /*k*/) const {
-    const int64_t parts = std::min<int64_t>(lines_, int64_t{16} * setting().threads);
+    const int64_t parts = std::min<int64_t>(lines_, 16 * Workers(setting()));
     return {{.phases = {ForEach("suppress", parts, lines_,
                                 [&](Builder& b, const Expr& line) { SuppressLine(b, line); }),
                         ForEach("list_kept", 1, 1, [&](Builder& b, const Expr&) { WriteRows(b); })},

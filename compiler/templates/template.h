@@ -125,5 +125,10 @@ Template ScatterTemplate();
 Template SlidingTemplate();
 Template SuppressionTemplate();
 Template WinogradTemplate();
+Template GpuDirectTemplate();
+Template GpuGemmTemplate();
+Template GpuMmaTemplate();
+Template GpuReductionTemplate();
+Template GpuSlidingTemplate();
 
 }  // namespace hone

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "compiler/kernel/kernel.h"
-#include "compiler/program/workload.h"
+#include "compiler/program/program.h"
 #include "compiler/target/target.h"
 #include "compiler/templates/schedule.h"
 
@@ -27,6 +27,12 @@ struct Setting {
 };
 
 inline constexpr int kMaxThreads = 1024;
+// The most elements that an operand may span on a GPU, whose indices have 32 bits.
+inline constexpr int64_t kMostGpuElements = int64_t{1} << 30;
+
+// Refuses work that no template does on the target. The functions below need it to have passed.
+Status CheckSupport(const Workload& workload, const Target& target);
+Status CheckSupport(const Program& program, const Target& target);
 
 // A longer cycle leaves no more out of the cache.
 int64_t LongestWeightCycle(const Target& target);

@@ -199,7 +199,7 @@ StatusOr<Workload> FromProto(const proto::Workload& message) {
   HONE_RETURN_IF_ERROR(ReadAll(message.inputs(), workload.inputs));
   HONE_ASSIGN_OR_RETURN(workload.output, Read(message.output()));
   HONE_ASSIGN_OR_RETURN(workload.precision,
-                        EnumFrom(message.precision(), Precision::kFp32, "precision"));
+                        EnumFrom(message.precision(), Precision::kFp16, "precision"));
   if (message.has_overwrites()) workload.overwrites = message.overwrites();
   HONE_RETURN_IF_ERROR(CheckWorkload(workload));
   return workload;
@@ -255,17 +255,34 @@ proto::DeviceClass ToProto(const Target& target) {
   out.set_level1_cache_kib(static_cast<int>(target.caches.level1 / kKib));
   out.set_level2_cache_kib(static_cast<int>(target.caches.level2 / kKib));
   out.set_last_level_cache_kib(static_cast<int>(target.caches.last_level / kKib));
+  if (!target.isa->gpu()) return out;
+  const auto narrow = [](int64_t value) {
+    return static_cast<int>(std::min<int64_t>(value, INT32_MAX));
+  };
+  proto::DeviceClass::Gpu* gpu = out.mutable_gpu();
+  gpu->set_units(narrow(target.gpu.units));
+  gpu->set_group_threads(narrow(target.gpu.group_threads));
+  gpu->set_local_bytes(narrow(target.gpu.local_bytes));
+  gpu->set_cache_kib(narrow(target.gpu.cache_bytes / kKib));
+  gpu->set_fast_local_memory(target.gpu.fast_local_memory);
+  gpu->set_software(target.gpu.software);
   return out;
 }
 
 StatusOr<Target> FromProto(const proto::DeviceClass& message) {
-  Target target = {FindInstructionSet(message.instruction_set()),
+  const proto::DeviceClass::Gpu& gpu = message.gpu();
+  Target target = {message.has_gpu()
+                       ? FindGpuInstructionSet(message.instruction_set(), message.abi())
+                       : FindInstructionSet(message.instruction_set()),
                    message.chip(),
                    message.core_kind(),
                    message.emulated(),
                    {message.level1_cache_kib() * kKib, message.level2_cache_kib() * kKib,
-                    message.last_level_cache_kib() * kKib}};
+                    message.last_level_cache_kib() * kKib},
+                   {gpu.units(), gpu.group_threads(), gpu.local_bytes(), gpu.cache_kib() * kKib,
+                    gpu.fast_local_memory(), gpu.software()}};
   if (target.isa == nullptr || target.key() != message.key() ||
+      (message.has_gpu() && !CheckGpu(target.gpu).ok()) ||
       std::min({target.caches.level1, target.caches.level2, target.caches.last_level}) <= 0) {
     return BadInput("device class '{}' is malformed, or not known to this hone", message.key());
   }

@@ -4,17 +4,19 @@
 
 namespace hone {
 
-bool IsEmulated(const std::string& isa) { return !isa.starts_with("x86"); }
+bool IsEmulated(const std::string& isa) { return isa == "aarch64" || isa == "armv7"; }
 
 bool CanRun(const std::string& isa) {
-  return IsEmulated(isa) || HostSupports(*FindInstructionSet(isa));
+  if (isa == "cuda") return ProbeGpu(Api::kCuda, 0).ok();
+  return isa == "opencl" || IsEmulated(isa) || HostSupports(*FindInstructionSet(isa));
 }
 
 Equipment EquipmentFor(const std::string& isa) {
+  if (!IsEmulated(isa)) return Must(Equipment::Create({.target = isa}));
   const Abi& abi = *FindInstructionSet(isa)->abi;
   const std::string launcher = fmt::format("qemu-{} -L /usr/{} -cpu {}", abi.architecture, abi.name,
                                            isa == "armv7" ? "cortex-a9" : "cortex-a53");
-  return Must(Equipment::Create({.target = isa, .launcher = IsEmulated(isa) ? launcher : ""}));
+  return Must(Equipment::Create({.target = isa, .launcher = launcher}));
 }
 
 std::vector<Tensor> RunWith(const std::string& isa, const Graph& graph,
@@ -29,7 +31,7 @@ std::vector<Tensor> RunWith(const std::string& isa, const Graph& graph,
 
   Equipment equipment = EquipmentFor(isa);
   equipment.patience_seconds = 60;
-  const Setting setting = {equipment.device.target, 3};
+  const Setting setting = MakeSetting(equipment.device.target, 3, 0);
   Rig rig(equipment, program, setting, contents);
   EXPECT_EQ(rig.Build({{}}), OkStatus());
   const std::vector<std::string> outputs = Must(rig.Run(0));

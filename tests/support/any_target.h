@@ -1,4 +1,5 @@
-// Runs graphs with each instruction set: those of ARM under qemu.
+// Runs graphs with each instruction set: those of ARM under qemu, and those of GPUs where there is
+// one.
 #pragma once
 
 #include "tests/support/support.h"
@@ -7,7 +8,7 @@
 namespace hone {
 
 inline auto TestedInstructionSets() {
-  return testing::Values("x86-64-v4", "x86-64-v3", "x86-64", "aarch64", "armv7");
+  return testing::Values("x86-64-v4", "x86-64-v3", "x86-64", "aarch64", "armv7", "opencl", "cuda");
 }
 
 bool IsEmulated(const std::string& isa);

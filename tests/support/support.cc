@@ -45,6 +45,8 @@ Path Built(const std::string& name) {
 Deadline Within(double seconds) { return {MonotonicSeconds() + seconds}; }
 
 Setting SettingFor(const std::string& isa, int threads) {
+  if (const Api api = Must(ParseTarget(isa)).api; api != Api::kCpu)
+    return {Must(ProbeGpu(api, 0)).target};
   Target target = Must(ProbeHost()).target;
   if (isa != "native") target.isa = FindInstructionSet(isa);
   return {target, threads};

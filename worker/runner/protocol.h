@@ -6,12 +6,12 @@
 
 #include <stdint.h>
 
-#define HONE_RUNNER_VERSION 1
+#define HONE_RUNNER_VERSION 2
 
 enum hone_request_kind {
-  /* Replaces the library with the payload. */
+  /* Loads the payload, a library. If `buffer` is 0, it replaces all the others. */
   HONE_LOAD = 1,
-  /* Replaces buffer `buffer` by one of `bytes` that ends where a page does. */
+  /* Replaces buffer `buffer` by one of `bytes` that, on the CPU, ends where a page does. */
   HONE_ALLOCATE = 2,
   /* Copies the payload to `offset`. */
   HONE_WRITE = 3,
@@ -28,7 +28,10 @@ enum hone_request_kind {
   /* Replies with a double: the time of a fixed chain of multiplications, which shows the clock. */
   HONE_PACE = 8,
   /* Replies with the number of elements, an int64_t, in each output of the last run. */
-  HONE_SIZES = 9
+  HONE_SIZES = 9,
+  /* Opens GPU number `buffer`, and replies with a hone_gpu_info. Buffers are then its memory,
+   * offsets in bindings are multiples of 4096, and times are by its clock. */
+  HONE_OPEN_GPU = 10
 };
 
 typedef struct hone_request {
@@ -39,10 +42,7 @@ typedef struct hone_request {
   int64_t payload_bytes;
 } hone_request;
 
-/* The second is for a module that returned HONE_BAD_DATA. */
-enum hone_failure { HONE_FAILED = 1, HONE_FAILED_ON_DATA = 2 };
-
-/* If `failed` is not 0, the payload says why. */
+/* `failed` is a hone_status. If it is not 0, the payload says why. */
 typedef struct hone_reply {
   int64_t failed;
   int64_t payload_bytes;

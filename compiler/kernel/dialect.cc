@@ -228,7 +228,7 @@ INLINE f16 to_half(f32 a) { f16 b; vstore_half_rte(a, 0, (__private half*)&b); r
     .kernel = "__kernel __attribute__((reqd_work_group_size({}, 1, 1))) void",
     .parameter = "GLOBAL char* restrict {1}_buffer, long {1}_offset",
     .argument = "  {0} {1} = ({0})({1}_buffer + {1}_offset);\n",
-    .local_memory = "  LOCAL f32 local_memory[{} / 4] __attribute__((aligned(16)));\n",
+    .local_memory = "  LOCAL f32 local_memory[{} / 4] __attribute__((aligned(32)));\n",
     .group_threads = 64};
 
 }  // namespace

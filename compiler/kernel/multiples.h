@@ -13,11 +13,11 @@ namespace hone::ir {
 
 class Multiples {
  public:
-  // Nothing is tracked beyond this, and a function's own memory is aligned to it.
-  static constexpr int64_t kMost = 16;
+  // The largest vector. CUDA moves it in halves, so there an alignment of 16 passes for it.
+  static constexpr int64_t kMost = 32;
 
   Multiples() = default;
-  // `offsets` has, for each argument, its distance in bytes from an address aligned to kMost.
+  // `offsets` has, for each argument, its distance in bytes from the start of its buffer.
   Multiples(const Function& function, const std::vector<int64_t>& offsets);
 
   int64_t Of(const Expr& expr) const;

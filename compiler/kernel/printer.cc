@@ -101,7 +101,7 @@ const char* Printer::Spell(Instruction instruction, const Type& type) const {
 
 std::string Printer::Print(Call call, const Type& type) {
   if (call.instruction == Instruction::kCopyAsync)
-    call.lane = multiples_.Of(call.arguments[1]) == Multiples::kMost ? 1 : 0;
+    call.lane = multiples_.Of(call.arguments[1]) >= kCopyBytes ? 1 : 0;
   if (isa_->gpu() && (call.instruction == Instruction::kLoadFirst ||
                       call.instruction == Instruction::kStoreFirst)) {
     const bool all_or_none = multiples_.Of(call.arguments[1]) >= type.lanes;

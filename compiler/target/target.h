@@ -51,6 +51,7 @@ enum class Instruction : uint8_t {
   kMmaTf32,
 };
 
+inline constexpr int64_t kCopyBytes = 16;
 inline constexpr int64_t kExchangeBytes = 24;
 
 // The body of an instruction on whole vectors of one type, over the parameters named above.

@@ -55,7 +55,7 @@ WeightMatrix::WeightMatrix(const Workload& workload, bool as_rows) : filters_as_
 }
 
 int64_t WeightMatrix::pitch() const {
-  return filters_as_rows ? RoundUp(depth, 16 / SizeOf(dtype)) : RoundUp(filters, kGpuLanes);
+  return filters_as_rows ? RoundUp(depth, kCopyBytes / SizeOf(dtype)) : RoundUp(filters, kGpuLanes);
 }
 
 Expr WeightMatrix::Start(Builder& b, const Workload& workload, const Expr& group) const {

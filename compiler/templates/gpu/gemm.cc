@@ -8,8 +8,6 @@
 namespace hone {
 namespace {
 
-constexpr int64_t kCopyBytes = 16;
-
 bool CopiesAsItIs(const Workload& workload, DType staged) {
   const int plain = PlainInput(workload);
   if (plain < 0) return false;

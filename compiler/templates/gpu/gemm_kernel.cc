@@ -79,7 +79,7 @@ class GemmGroup {
   }
 
  private:
-  int64_t Piece(bool async) const { return async ? 16 / SizeOf(staged_) : kGpuLanes; }
+  int64_t Piece(bool async) const { return async ? kCopyBytes / SizeOf(staged_) : kGpuLanes; }
   int64_t LargestPixel(const Sharing& sharing) const {
     return (p_.grid[1] - 1) * p_.rows + sharing.largest_row();
   }

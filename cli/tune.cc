@@ -107,6 +107,9 @@ Status TuneHere(const Options& options, proto::JobRequest request, const Storage
   HONE_ASSIGN_OR_RETURN(
       Worker worker,
       Worker::Create({.target = options.target, .cores = options.cores, .gpu = options.gpu}, ""));
+  HONE_ASSIGN_OR_RETURN(const Target target, FromProto(worker.info().device_class()));
+  HONE_ASSIGN_OR_RETURN(const Program program, FromProto(request.program()));
+  HONE_RETURN_IF_ERROR(CheckSupport(program, target));
   if (options.threads > 0) worker.info().set_threads(options.threads);
   HONE_ASSIGN_OR_RETURN(const std::unique_ptr<Server> server, Server::InProcess(storage.log));
   Client client = server->Connect();

@@ -185,7 +185,7 @@ void Coordinator::Assign(Member& member, double now) {
     return;
   }
   for (Entry* entry : entries) {
-    if (!entry->job) entry->trouble = Message(board_.Start(*entry, &member.info, now));
+    if (!entry->job) board_.TryStart(*entry, &member.info, now);
     std::optional<proto::Lease> lease = entry->job ? entry->job->NextLease(now) : std::nullopt;
     if (lease) {
       entry->usage += entry->typical_lease_seconds;

@@ -62,6 +62,12 @@ proto::Progress JobBoard::Entry::Progress(double now) const {
   return progress;
 }
 
+void JobBoard::TryStart(Entry& entry, const proto::WorkerInfo* worker, double now) {
+  const Status status = Start(entry, worker, now);
+  entry.trouble = Message(status);
+  if (absl::IsInvalidArgument(status)) entry.End(proto::Progress::FAILED, entry.trouble, now);
+}
+
 Status JobBoard::Start(Entry& entry, const proto::WorkerInfo* worker, double now) {
   if (entry.job || (!entry.request.has_setting() && worker == nullptr)) return OkStatus();
   if (!entry.request.has_setting()) {
@@ -85,10 +91,7 @@ Status JobBoard::Restore(double now) {
                           state_.FindJob(progress.id()));
     if (!stored) continue;
     Entry& entry = entries_.emplace_back(Entry{std::move(stored->request), progress.owner()});
-    // Any other failure is tried again when a worker asks.
-    if (const Status status = Start(entry, nullptr, now); absl::IsInvalidArgument(status)) {
-      entry.End(proto::Progress::FAILED, Message(status), now);
-    }
+    TryStart(entry, nullptr, now);
   }
   return OkStatus();
 }

@@ -50,12 +50,15 @@ class JobBoard {
 
   // Those that the member can serve: by priority, and then the one that has had least first.
   std::vector<Entry*> InTurn(const Fleet::Member& member);
-  // Fixes the entry's device class as that of `worker`, unless it has one.
-  Status Start(Entry& entry, const proto::WorkerInfo* worker, double now);
+  // Fixes the entry's device class as that of `worker`, unless it has one. A job that can never run
+  // there ends. Any other failure is its trouble, until the next try.
+  void TryStart(Entry& entry, const proto::WorkerInfo* worker, double now);
   // Stores an ended job's last progress and forgets it. If that fails, it stays.
   Status Retire(Entry& entry, double now);
 
  private:
+  Status Start(Entry& entry, const proto::WorkerInfo* worker, double now);
+
   Log& log_;
   ServerState& state_;
   std::map<std::string, Tuner> tuners_;  // By device class.

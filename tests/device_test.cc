@@ -1,5 +1,6 @@
 // Probing machines that are described by folders, naming targets, and cooling down.
 #include "compiler/target/host.h"
+#include "compiler/wire/wire.h"
 #include "tests/support/support.h"
 #include "worker/thermostat.h"
 
@@ -73,10 +74,37 @@ TEST(TargetTest, ReadsTvmsStringsAndBoardNames) {
     EXPECT_EQ(Must(ParseTarget(text)).isa, FindInstructionSet(isa)) << text;
   }
   EXPECT_EQ(Must(ParseTarget("llvm")).isa, nullptr);
-  for (const char* text : {"cuda", "llvm -mtriple=riscv64-linux-gnu",
-                           "llvm -mcpu=haswell -mtriple=aarch64-linux-gnu"}) {
+  for (const char* text :
+       {"vulkan", "cuda -arch=sm_70", "opencl -arch=sm_90", "llvm -mtriple=riscv64-linux-gnu",
+        "llvm -mcpu=haswell -mtriple=aarch64-linux-gnu"}) {
     EXPECT_THAT(Refusal(ParseTarget(text).status()), HasSubstr("--target")) << text;
   }
+}
+
+TEST(TargetTest, ReadsGpusWithTheirHosts) {
+  for (const auto& [text, key] : std::map<std::string, std::string>{
+           {"cuda -arch=sm_90a -max_threads_per_block=1024", "generic/sm_90/x86_64"},
+           {"cuda -arch=sm_90 -mtriple=aarch64-linux-gnu", "generic/sm_90/aarch64"},
+           {"jetson-orin", "generic/sm_87/aarch64"},
+           {"OpenCL -device=mali -mtriple=armv7l-linux-gnueabihf", "generic/opencl/arm"}}) {
+    const TargetRequest request = Must(ParseTarget(text));
+    const Target target = Must(FromProto(ToProto(Must(request.Generic(Abis()[0])))));
+    EXPECT_EQ(target.key(), key);
+    EXPECT_TRUE(request.Fits(target)) << text;
+    EXPECT_FALSE(Must(ParseTarget("native")).Fits(target)) << text;
+  }
+}
+
+TEST(TargetTest, AGpuIsItsOwnMachineUnlessItSharesMemory) {
+  const Host machine = Must(ProbeHost());
+  hone_gpu_info gpu = {"Card", "1234", 88, 0, 8, 1024, 65536, 1 << 20};
+  const Host card = Must(DescribeGpu(Api::kCuda, gpu, machine));
+  EXPECT_EQ(card.id, "1234");
+  EXPECT_EQ(card.target.isa->name, "sm_87");
+  gpu.traits = HONE_GPU_INTEGRATED;
+  EXPECT_EQ(Must(DescribeGpu(Api::kCuda, gpu, machine)).id, machine.id);
+  gpu.architecture = 70;
+  EXPECT_THAT(Message(DescribeGpu(Api::kCuda, gpu, machine).status()), HasSubstr("Card is sm_70"));
 }
 
 class ThermostatTest : public testing::Test {

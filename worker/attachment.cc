@@ -57,9 +57,11 @@ class Attachment {
         if (drain_ && !state_.has_result()) return OkStatus();
         continue;
       }
-      Report(fmt::format("attached to {} as '{}': {}, {}", client_.address(), state_.info().key(),
+      Report(fmt::format("attached to {} as '{}': {}{}", client_.address(), state_.info().key(),
                          state_.info().device_class().key(),
-                         Count(state_.info().threads(), "thread")));
+                         state_.info().device_class().has_gpu()
+                             ? ""
+                             : ", " + Count(state_.info().threads(), "thread")));
       was_attached_ = true;
       backoff_.Reset();
       state_.clear_result();

@@ -6,13 +6,14 @@
 
 namespace hone {
 
-Twin::Twin(const std::string& text, std::map<std::string, Tensor> constants)
+Twin::Twin(const std::string& text, std::map<std::string, Tensor> constants,
+           const std::string& target)
     : graph_(Must(ImportText(text, std::move(constants))).graph), program_(ProgramOf(graph_)) {
   const proto::Program message = ToProto(program_);
   EXPECT_EQ(ToProto(Must(FromProto(message))).SerializeAsString(), message.SerializeAsString());
   static Toolchain toolchain = Must(Toolchain::Create());
-  const CompiledModule compiled = Must(CompileModule(program_, {}, SettingFor("native"), "model",
-                                                     toolchain, toolchain, Within(300)));
+  const CompiledModule compiled = Must(
+      CompileModule(program_, {}, SettingFor(target), "model", toolchain, toolchain, Within(300)));
   module_ = Must(LoadedModule::Load(Must(OpenForReading(compiled.library))));
 }
 

@@ -12,7 +12,8 @@ namespace hone {
 // A model, compiled once, and its reference. Every run checks that the two agree.
 class Twin {
  public:
-  explicit Twin(const std::string& text, std::map<std::string, Tensor> constants = {});
+  explicit Twin(const std::string& text, std::map<std::string, Tensor> constants = {},
+                const std::string& target = "native");
 
   // Each input gets its port's type. Returns the module's outputs.
   std::vector<Tensor> Run(const std::vector<std::vector<double>>& inputs);

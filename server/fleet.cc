@@ -108,11 +108,12 @@ bool Fleet::TakeTurn(const Member& member, double now) {
   const auto promised = [&](const Machine& machine) {
     return !machine.next.empty() && machine.next != id && now < machine.asked + kTurnKeptSeconds;
   };
-  if (promised(device) || promised(builder)) return false;
+  if (promised(device) || (promised(builder) && builder.next_times)) return false;
   const bool free = device.timing + device.building + builder.timing == 0 &&
                     now >= std::max(device.stopping_until, builder.stopping_until);
   for (Machine* machine : {&device, &builder}) {
     machine->next = free ? "" : id;
+    machine->next_times = machine == &device;
     machine->asked = now;
   }
   return free;

@@ -71,7 +71,8 @@ class Fleet {
   struct Machine {
     int timing = 0;
     int building = 0;
-    std::string next;  // The worker whose turn comes next.
+    std::string next;         // The worker whose turn comes next.
+    bool next_times = false;  // Or else it only compiles here, which others may do meanwhile.
     double asked = 0;
     std::string stopping;  // A worker that may still be running a recalled lease.
     double stopping_until = 0;

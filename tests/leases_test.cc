@@ -181,6 +181,20 @@ TEST_F(LeaseTest, WorkersOnOneMachineTakeTurns) {
   EXPECT_TRUE(Step(twin));
 }
 
+TEST_F(LeaseTest, WaitingForOneGpuDoesNotHoldUpAnotherOnTheSameHost) {
+  Submit(Request(0, 0));
+  FakeWorker twin("twin");
+  twin.state.mutable_info()->set_machine(worker_.state.info().machine());
+  FakeWorker other("other");
+  for (FakeWorker* each : {&worker_, &twin, &other})
+    each->state.mutable_info()->set_build_machine("host");
+  ASSERT_TRUE(Step(worker_));
+  EXPECT_FALSE(Sync(twin).has_lease());
+  EXPECT_TRUE(Sync(other).has_lease());
+  EXPECT_FALSE(Step(worker_));
+  EXPECT_TRUE(Step(twin));
+}
+
 TEST_F(LeaseTest, AMachineStaysTakenUntilACancelledLeaseHasStopped) {
   const std::string job = Submit(Request(0, 0));
   Submit(Request(0, 0));

@@ -107,7 +107,7 @@ static int describe(hone_gpu* gpu, hone_error* error) {
   return CALL(cuDeviceGetName, info->name, sizeof info->name - 1, gpu->device);
 }
 
-static int open_own(hone_gpu* gpu, int32_t index, hone_error* error) {
+static int retain_primary(hone_gpu* gpu, int32_t index, hone_error* error) {
   int count = 0;
   HONE_TRY(CALL(cuDeviceGetCount, &count));
   if (index < 0 || index >= count) {
@@ -117,10 +117,27 @@ static int open_own(hone_gpu* gpu, int32_t index, hone_error* error) {
   HONE_TRY(CALL(cuDeviceGet, &gpu->device, index));
   HONE_TRY(CALL(cuDevicePrimaryCtxRetain, &gpu->context, gpu->device));
   gpu->owns_context = 1;
+  return HONE_OK;
+}
+
+/* The stream is of the kind that follows the default stream, where a caller with no stream makes
+ * its inputs. Even cudaMemcpy may return before the bytes are on the device. */
+static int open_own(hone_gpu* gpu, int32_t index, hone_error* error) {
+  HONE_TRY(retain_primary(gpu, index, error));
   HONE_TRY(enter(gpu, error));
-  HONE_TRY(leave(gpu, CALL(cuStreamCreate, &gpu->stream, kCudaStreamNonBlocking)));
+  HONE_TRY(leave(gpu, CALL(cuStreamCreate, &gpu->stream, 0)));
   gpu->owns_stream = 1;
   return HONE_OK;
+}
+
+/* CU_STREAM_LEGACY and CU_STREAM_PER_THREAD are in the thread's context, and it may have none. */
+static int open_callers(hone_gpu* gpu, int32_t index, void* stream, hone_error* error) {
+  gpu->stream = stream;
+  const int found = gpu->cuStreamGetCtx(stream, &gpu->context);
+  if (found == kCudaInvalidContext) return retain_primary(gpu, index, error);
+  HONE_TRY(check(gpu, found, "cuStreamGetCtx", error));
+  HONE_TRY(enter(gpu, error));
+  return leave(gpu, CALL(cuCtxGetDevice, &gpu->device));
 }
 
 static int open_gpu(int32_t index, void* stream, hone_gpu** result, hone_error* error) {
@@ -135,14 +152,7 @@ static int open_gpu(int32_t index, void* stream, hone_gpu** result, hone_error* 
                          : "NVIDIA's driver is not installed: libcuda.so.1 is the toolkit's stub");
   }
   if (check(gpu, started, "cuInit", error) != HONE_OK) return HONE_UNSUPPORTED_GPU;
-  if (stream) {
-    gpu->stream = stream;
-    HONE_TRY(CALL(cuStreamGetCtx, stream, &gpu->context));
-    HONE_TRY(enter(gpu, error));
-    HONE_TRY(leave(gpu, CALL(cuCtxGetDevice, &gpu->device)));
-  } else {
-    HONE_TRY(open_own(gpu, index, error));
-  }
+  HONE_TRY(stream ? open_callers(gpu, index, stream, error) : open_own(gpu, index, error));
   return describe(gpu, error);
 }
 
@@ -241,16 +251,21 @@ static int download(hone_gpu* gpu, void* to, hone_gpu_address from, int64_t byte
   return wait_for(gpu, error);
 }
 
+static int refuse_architecture(const hone_gpu* gpu, const hone_gpu_program* code,
+                               hone_error* error) {
+  const int own = (int)gpu->info.architecture;
+  return hone_fail(error, HONE_UNSUPPORTED_GPU,
+                   "the module is for sm_%d, and this GPU (%s) is sm_%d; compile the model again "
+                   "with --target \"cuda -arch=sm_%d\"",
+                   code->architecture, gpu->info.name, own, own);
+}
+
 /* A cubin runs on its own major version, from its minor version up. */
 static int check_fit(const hone_gpu* gpu, const hone_module* module, hone_error* error) {
   const hone_gpu_program* code = module->program->gpu;
   const int own = (int)gpu->info.architecture;
-  if (own / 10 != code->architecture / 10 || own < code->architecture) {
-    return hone_fail(error, HONE_UNSUPPORTED_GPU,
-                     "the module is for sm_%d, and this GPU (%s) is sm_%d; compile the model again "
-                     "with --target \"cuda -arch=sm_%d\"",
-                     code->architecture, gpu->info.name, own, own);
-  }
+  if (own / 10 != code->architecture / 10 || own < code->architecture)
+    return refuse_architecture(gpu, code, error);
   int driver = 0;
   HONE_TRY(CALL(cuDriverGetVersion, &driver));
   if (driver / 1000 < code->cuda_version / 1000) {
@@ -264,8 +279,12 @@ static int check_fit(const hone_gpu* gpu, const hone_module* module, hone_error*
 
 static int load_functions(hone_gpu* gpu, hone_error* error) {
   const hone_gpu_program* code = gpu->program->gpu;
-  for (int32_t index = 0; index < code->code_count; ++index)
-    HONE_TRY(CALL(cuModuleLoadData, &gpu->modules[index], code->codes[index]));
+  for (int32_t index = 0; index < code->code_count; ++index) {
+    const int loaded = gpu->cuModuleLoadData(&gpu->modules[index], code->codes[index]);
+    /* Between Tegra and other GPUs, not even the rule of check_fit is promised. */
+    if (loaded == kCudaNoBinaryForGpu) return refuse_architecture(gpu, code, error);
+    HONE_TRY(check(gpu, loaded, "cuModuleLoadData", error));
+  }
   for (int32_t phase = 0; phase < gpu->program->phase_count; ++phase) {
     const hone_launch* launch = &code->launches[phase];
     HONE_TRY(CALL(cuModuleGetFunction, &gpu->functions[phase], gpu->modules[launch->code],

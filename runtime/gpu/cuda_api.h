@@ -21,6 +21,8 @@ enum {
   kCudaOutOfMemory = 2,
   kCudaStubLibrary = 34,
   kCudaNoDevice = 100,
+  kCudaInvalidContext = 201,
+  kCudaNoBinaryForGpu = 209,
   kCudaMaxThreadsPerBlock = 1,
   kCudaMultiprocessorCount = 16,
   kCudaIntegrated = 18,
@@ -28,8 +30,7 @@ enum {
   kCudaCapabilityMajor = 75,
   kCudaCapabilityMinor = 76,
   kCudaMaxSharedMemoryOptIn = 97,
-  kCudaFunctionMaxDynamicShared = 8,
-  kCudaStreamNonBlocking = 1
+  kCudaFunctionMaxDynamicShared = 8
 };
 
 #define HONE_CUDA_FUNCTIONS(F)                                                               \

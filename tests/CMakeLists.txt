@@ -3,7 +3,7 @@ find_library(ONNX_LIBRARY onnx REQUIRED)  # For its parser of text.
 include(GoogleTest)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
-list(FILTER sources EXCLUDE REGEX "/tests/fuzz/[^/]*$")
+list(FILTER sources EXCLUDE REGEX "/tests/(fuzz|simulated_cuda)/[^/]*$")
 add_executable(hone-tests ${sources})
 target_link_libraries(hone-tests PRIVATE hone_cli hone_bench hone_runtime onnx_messages PkgConfig::stb
                       ${ONNX_LIBRARY} GTest::gmock GTest::gtest_main)
@@ -15,3 +15,4 @@ gtest_discover_tests(hone-tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PRO
   TIMEOUT 240 ENVIRONMENT HONE_SHARED=${PROJECT_SOURCE_DIR}/../shared)
 
 add_subdirectory(fuzz)
+add_subdirectory(simulated_cuda)

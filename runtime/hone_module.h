@@ -93,9 +93,10 @@ typedef struct hone_options {
 
   /* A CUstream or cudaStream_t, or an in-order cl_command_queue. It chooses the GPU, and must
    * outlive the context. `run` then waits only for outputs that are on the CPU; the others are
-   * ready in the stream's order. Default: a stream of the context's own, and `run` waits. */
+   * ready in the stream's order. Default: a stream of the context's own, and `run` waits.
+   * Under CUDA, that stream starts after what is already in the default stream. */
   void* stream;
-  /* Which GPU, if there is no stream. */
+  /* Which GPU, if there is no stream, or it is a default one and the thread has no context. */
   int32_t gpu;
   /* Each run waits for its kernels, and stores here how long they took by the GPU's own clock. */
   double* gpu_seconds;

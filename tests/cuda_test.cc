@@ -55,7 +55,7 @@ TEST_P(CudaTemplateTest, MatchesTheReference) {
   equipment.patience_seconds = 60;
   const Setting setting = {equipment.device.target};
   ASSERT_EQ(setting.target.isa->architecture, architecture);
-  WorkloadMaker maker(TestSeed() * 10000 + architecture * 100 + family.size(), 16, 5000);
+  WorkloadMaker maker((TestSeed() * 100 + architecture) * 100 + family.size(), 16, 5000);
   for (int round = 0; round < (family == "gpu_mma" ? 10 : 4); ++round) {
     const GpuCase made = MakeGpuCase(maker, family, setting, 2);
     ExpectRight(equipment, setting, made.workload, made.schedules);
@@ -233,10 +233,14 @@ TEST_F(CudaTest, WorkersTakeTurnsOnOneGpuAndNotOnTwo) {
   Signal("holder", "STOP");  // It keeps its lease.
   StartWorker("same", "--key lab --target cuda --gpu 0");
   StartWorker("other", "--key lab --target cuda --gpu 1");
-  Await(Admin("devices") + " | grep -c busy | grep -v 1");
-  const auto list = Json<proto::DeviceList>(Admin("devices"));
-  std::map<std::string, std::multiset<std::string>> states;
-  for (const auto& device : list.devices()) states[device.info().machine()].insert(device.state());
+  std::map<std::string, std::multiset<std::string>> states;  // By the GPU's UUID.
+  for (const Deadline deadline = Within(60);
+       states.size() < 2 || !states.rbegin()->second.contains("busy");) {
+    ASSERT_OK(deadline.Check());
+    const auto list = Json<proto::DeviceList>(Admin("devices"));
+    states.clear();
+    for (const auto& each : list.devices()) states[each.info().machine()].insert(each.state());
+  }
   using testing::ElementsAre, testing::Pair, testing::StartsWith;
   EXPECT_THAT(states, ElementsAre(Pair(StartsWith("0101"), ElementsAre("busy", "idle")),
                                   Pair(StartsWith("0202"), ElementsAre("busy"))));

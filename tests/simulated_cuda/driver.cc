@@ -58,7 +58,7 @@ int Checked(int device) {
 
 // An allocation's handle is its address.
 template <typename T, typename... Arguments>
-T& Create(void** handle, Arguments... arguments) {
+T& Create(void** handle, const Arguments&... arguments) {
   auto object = std::make_unique<T>(arguments...);
   T& created = *object;
   created.context = &Current();
@@ -157,8 +157,11 @@ const char* Explain(int result) {
 extern "C" {
 
 int cuInit(unsigned flags) {
-  SERVE(kNothing, Require(flags == 0, kInvalidValue); Require(Option("DEVICES", 1) > 0, kNoDevice);
-        initialized = true);
+  SERVE(kNothing, {
+    Require(flags == 0, kInvalidValue);
+    Require(Option("DEVICES", 1) > 0, kNoDevice);
+    initialized = true;
+  });
 }
 int cuDriverGetVersion(int* version) { SERVE(kNothing, *version = Option("DRIVER", 13000)); }
 int cuGetErrorString(int result, const char** text) { SERVE(kNothing, *text = Explain(result)); }
@@ -166,30 +169,43 @@ int cuGetErrorString(int result, const char** text) { SERVE(kNothing, *text = Ex
 int cuDeviceGetCount(int* count) { SERVE(kInit, *count = Option("DEVICES", 1)); }
 int cuDeviceGet(int* device, int index) { SERVE(kInit, *device = Checked(index)); }
 int cuDeviceGetName(char* name, int bytes, int device) {
-  SERVE(kInit, Checked(device); std::snprintf(name, bytes, "Simulated GPU"));
+  SERVE(kInit, {
+    Checked(device);
+    std::snprintf(name, bytes, "Simulated GPU");
+  });
 }
 int cuDeviceGetUuid_v2(unsigned char* uuid, int device) {
   SERVE(kInit, std::memset(uuid, Checked(device) + 1, 16));
 }
 int cuDeviceGetAttribute(int* value, int attribute, int device) {
-  SERVE(kInit, Checked(device); *value = Attribute(attribute));
+  SERVE(kInit, {
+    Checked(device);
+    *value = Attribute(attribute);
+  });
 }
 
 int cuDevicePrimaryCtxRetain(void** handle, int device) {
-  SERVE(kInit, Context& context = contexts[Checked(device)]; ++context.users;
-        *handle = context.default_stream.context = &context);
+  SERVE(kInit, {
+    Context& context = contexts[Checked(device)];
+    context.device = device;
+    ++context.users;
+    *handle = context.default_stream.context = &context;
+  });
 }
 int cuDevicePrimaryCtxRelease_v2(int device) { SERVE(kInit, Release(contexts[Checked(device)])); }
 int cuCtxPushCurrent_v2(void* context) {
-  SERVE(kInit, Require(context != nullptr, kInvalidContext);
-        context_stack.push_back(static_cast<Context*>(context)));
+  SERVE(kInit, {
+    Require(context != nullptr, kInvalidContext);
+    context_stack.push_back(static_cast<Context*>(context));
+  });
 }
 int cuCtxPopCurrent_v2(void** context) {
-  SERVE(kInit, *context = &Current(); context_stack.pop_back());
+  SERVE(kInit, {
+    *context = &Current();
+    context_stack.pop_back();
+  });
 }
-int cuCtxGetDevice(int* device) {
-  SERVE(kContext, for (*device = 0; &contexts[*device] != &Current();)++ * device);
-}
+int cuCtxGetDevice(int* device) { SERVE(kContext, *device = Current().device); }
 
 int cuStreamCreate(void** stream, unsigned flags) {
   SERVE(kContext, Create<Stream>(stream).blocking = flags == 0);
@@ -199,23 +215,34 @@ int cuStreamGetCtx(void* stream, void** context) {
 }
 int cuStreamSynchronize(void* stream) { SERVE(kContext, StreamOf(stream).Finish()); }
 int cuStreamDestroy_v2(void* stream) {
-  SERVE(kContext, Own<Stream>(stream).Finish(); Destroy<Stream>(stream));
+  SERVE(kContext, {
+    Own<Stream>(stream).Finish();
+    Destroy<Stream>(stream);
+  });
 }
 
 int cuMemAlloc_v2(hone_cuda_pointer* pointer, size_t bytes) {
-  SERVE(kContext, Require(bytes > 0, kInvalidValue); void* data = nullptr;
-        Create<Memory>(&data, bytes); *pointer = std::bit_cast<hone_cuda_pointer>(data));
+  SERVE(kContext, {
+    Require(bytes > 0, kInvalidValue);
+    void* data = nullptr;
+    Create<Memory>(&data, bytes);
+    *pointer = std::bit_cast<hone_cuda_pointer>(data);
+  });
 }
 int cuMemFree_v2(hone_cuda_pointer pointer) {
   SERVE(kContext, Destroy<Memory>(std::bit_cast<void*>(pointer)));
 }
 int cuMemcpyHtoDAsync_v2(hone_cuda_pointer pointer, const void* from, size_t bytes, void* stream) {
-  SERVE(kContext, void* to = std::bit_cast<void*>(pointer);
-        EnqueueCopy(stream, to, to, from, bytes));
+  SERVE(kContext, {
+    void* to = std::bit_cast<void*>(pointer);
+    EnqueueCopy(stream, to, to, from, bytes);
+  });
 }
 int cuMemcpyDtoHAsync_v2(void* to, hone_cuda_pointer pointer, size_t bytes, void* stream) {
-  SERVE(kContext, void* from = std::bit_cast<void*>(pointer);
-        EnqueueCopy(stream, from, to, from, bytes));
+  SERVE(kContext, {
+    void* from = std::bit_cast<void*>(pointer);
+    EnqueueCopy(stream, from, to, from, bytes);
+  });
 }
 
 int cuModuleLoadData(void** module, const void* image) {
@@ -225,18 +252,24 @@ int cuModuleGetFunction(void** function, void* module, const char* name) {
   SERVE(kContext, *function = FindFunction(Own<Module>(module), name));
 }
 int cuModuleUnload(void* module) {
-  SERVE(kContext,
-        for (const auto& each : Own<Module>(module).functions) Destroy<Function>(each.second);
-        Destroy<Module>(module));
+  SERVE(kContext, {
+    for (const auto& each : Own<Module>(module).functions) Destroy<Function>(each.second);
+    Destroy<Module>(module);
+  });
 }
 int cuFuncSetAttribute(void* function, int attribute, int bytes) {
-  SERVE(kContext, Require(attribute == kCudaFunctionMaxDynamicShared, kInvalidValue);
-        Require(bytes <= Attribute(kCudaMaxSharedMemoryOptIn), kInvalidValue);
-        Own<Function>(function).most_shared_bytes = bytes);
+  SERVE(kContext, {
+    Require(attribute == kCudaFunctionMaxDynamicShared, kInvalidValue);
+    Require(bytes <= Attribute(kCudaMaxSharedMemoryOptIn), kInvalidValue);
+    Own<Function>(function).most_shared_bytes = bytes;
+  });
 }
 
 int cuEventCreate(void** event, unsigned flags) {
-  SERVE(kContext, Require(flags == 0, kInvalidValue); Create<Event>(event));
+  SERVE(kContext, {
+    Require(flags == 0, kInvalidValue);
+    Create<Event>(event);
+  });
 }
 int cuEventElapsedTime(float* milliseconds, void* from, void* to) {
   SERVE(kContext, *milliseconds = Elapsed(Own<Event>(from), Own<Event>(to)));
@@ -244,36 +277,52 @@ int cuEventElapsedTime(float* milliseconds, void* from, void* to) {
 int cuEventDestroy_v2(void* event) { SERVE(kContext, Destroy<Event>(event)); }
 
 int cuGraphCreate(void** graph, unsigned flags) {
-  SERVE(kContext, Require(flags == 0, kInvalidValue); Create<Graph>(graph));
+  SERVE(kContext, {
+    Require(flags == 0, kInvalidValue);
+    Create<Graph>(graph);
+  });
 }
 int cuGraphAddKernelNode(void** handle, void* graph, void* const* after, size_t count,
                          const hone_cuda_kernel_node* parameters) {
-  SERVE(kContext, Own<Function>(parameters->function); Node node; node.SetKernel(*parameters);
-        AddNode(handle, graph, after, count, node));
+  SERVE(kContext, {
+    Own<Function>(parameters->function);
+    Node node;
+    node.SetKernel(*parameters);
+    AddNode(handle, graph, after, count, node);
+  });
 }
 int cuGraphAddEventRecordNode(void** handle, void* graph, void* const* after, size_t count,
                               void* event) {
-  SERVE(kContext, Own<Event>(event); AddNode(handle, graph, after, count, {.event = event}));
+  SERVE(kContext, {
+    Own<Event>(event);
+    AddNode(handle, graph, after, count, {.event = event});
+  });
 }
 int cuGraphInstantiateWithFlags(void** instance, void* graph, unsigned long long flags) {
-  SERVE(kContext, Require(flags == 0, kInvalidValue);
-        Create<Instance>(instance, graph, Own<Graph>(graph).nodes));
+  SERVE(kContext, {
+    Require(flags == 0, kInvalidValue);
+    Create<Instance>(instance, graph, Own<Graph>(graph).nodes);
+  });
 }
 // The node must still be in its graph.
 int cuGraphExecKernelNodeSetParams(void* handle, void* node,
                                    const hone_cuda_kernel_node* parameters) {
-  SERVE(kContext, Instance& instance = Own<Instance>(handle); Own<Graph>(instance.graph);
-        const auto found = std::ranges::find(instance.nodes, node, &Node::handle);
-        Require(found != instance.nodes.end() && found->function, kInvalidValue);
-        found->SetKernel(*parameters));
+  SERVE(kContext, {
+    Instance& instance = Own<Instance>(handle);
+    Own<Graph>(instance.graph);
+    const auto found = std::ranges::find(instance.nodes, node, &Node::handle);
+    Require(found != instance.nodes.end() && found->function, kInvalidValue);
+    found->SetKernel(*parameters);
+  });
 }
 // It takes the nodes as they are now.
 int cuGraphLaunch(void* instance, void* stream) {
-  SERVE(
-      kContext, for (const Node& node : Own<Instance>(instance).nodes) {
-        if (node.event) ++Own<Event>(node.event).pending;
-        StreamOf(stream).Enqueue([node] { node.Run(); });
-      });
+  SERVE(kContext, {
+    for (const Node& node : Own<Instance>(instance).nodes) {
+      if (node.event) ++Own<Event>(node.event).pending;
+      StreamOf(stream).Enqueue([node] { node.Run(); });
+    }
+  });
 }
 int cuGraphExecDestroy(void* instance) { SERVE(kContext, Destroy<Instance>(instance)); }
 int cuGraphDestroy(void* graph) { SERVE(kContext, Destroy<Graph>(graph)); }

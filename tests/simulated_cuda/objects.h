@@ -38,6 +38,7 @@ struct Stream : Object {
 
 // A device's primary context.
 struct Context {
+  int device = 0;
   int users = 0;
   Result fault = kSuccess;  // Sticky.
   Stream default_stream;

@@ -100,7 +100,7 @@ TEST(TargetTest, AGpuIsItsOwnMachineUnlessItSharesMemory) {
   hone_gpu_info gpu = {"Card", "1234", 88, 0, 8, 1024, 65536, 1 << 20};
   const Host card = Must(DescribeGpu(Api::kCuda, gpu, machine));
   EXPECT_EQ(card.id, "1234");
-  EXPECT_EQ(card.target.isa->name, "sm_87");
+  EXPECT_EQ(card.target.isa->name, "sm_86");
   gpu.traits = HONE_GPU_INTEGRATED;
   EXPECT_EQ(Must(DescribeGpu(Api::kCuda, gpu, machine)).id, machine.id);
   gpu.architecture = 70;

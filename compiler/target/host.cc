@@ -17,6 +17,12 @@ std::string TextOf(const char (&field)[kSize]) {
   return {field, strnlen(field, kSize)};
 }
 
+// On its own major version, from its minor version up. Orin is promised only its own.
+bool CubinRuns(int64_t code, int64_t gpu) {
+  constexpr int64_t kOrin = 87;
+  return code <= gpu && code / 10 == gpu / 10 && (code == kOrin) == (gpu == kOrin);
+}
+
 StatusOr<hone_machine> Probe(const std::string& cores) {
   hone_machine machine = {};
   if (const char* error = hone_probe("", cores.c_str(), &machine))
@@ -27,10 +33,8 @@ StatusOr<hone_machine> Probe(const std::string& cores) {
 }  // namespace
 
 bool Host::Supports(const InstructionSet& isa) const {
-  // A cubin runs on its own major version, from its minor version up.
-  const int own = target.isa->architecture;
-  return isa.abi == target.isa->abi && isa.api == target.isa->api && isa.architecture <= own &&
-         isa.architecture / 10 == own / 10 &&
+  return isa.abi == target.isa->abi && isa.api == target.isa->api &&
+         CubinRuns(isa.architecture, target.isa->architecture) &&
          std::ranges::all_of(isa.cpu_features, [&](const std::string& feature) {
            return std::ranges::count(features, feature) > 0;
          });
@@ -64,7 +68,7 @@ StatusOr<Host> DescribeGpu(Api api, const hone_gpu_info& gpu, const Host& machin
   const std::string name = Printable(std::string(absl::StripAsciiWhitespace(TextOf(gpu.name))));
   const auto isa = std::ranges::find_if(GpuInstructionSets(), [&](const InstructionSet& each) {
     return each.api == api && each.abi == machine.target.isa->abi &&
-           each.architecture <= gpu.architecture && each.architecture / 10 == gpu.architecture / 10;
+           CubinRuns(each.architecture, gpu.architecture);
   });
   if (isa == GpuInstructionSets().end()) {
     return Failure("{} is sm_{}, and hone supports sm_75 to sm_90, sm_100 and sm_120", name,

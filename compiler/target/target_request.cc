@@ -147,7 +147,9 @@ StatusOr<Target> TargetRequest::Generic(const Abi& host) const {
   if (api == Api::kCpu) return BadInput("the log has no records; name a device or a target");
   if (api == Api::kCuda && architecture == 0) {
     return BadInput(
-        "there is no CUDA GPU here or in the records; name its architecture, as in --target "
+        "there is no CUDA GPU in the records, and none here that hone can use (`hone doctor "
+        "--target "
+        "cuda` says why); name its architecture, as in --target "
         "\"cuda -arch=sm_90\"");
   }
   const std::string& on = abi != nullptr ? abi->name : host.name;

@@ -1,23 +1,15 @@
 """Tunes each model, and times it beside ONNX Runtime: alternating, each in its own process."""
 
 import argparse
-import json
-import os
 import statistics
-import subprocess
 import sys
 import tempfile
-import time
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-
+from racing import Command, Finished, ModelError, check_outputs, play_round, print_row, ratio, run
 from subjects import Subject, find_subjects
 
 MAX_RELATIVE_ERROR = 1e-4
-MAX_ABSOLUTE_ERROR = 1e-6
 MIN_ROUNDS = 2
 PEER = "peer"
 COLUMNS = [
@@ -31,62 +23,6 @@ COLUMNS = [
     "Compile",
 ]
 
-Command = list[str | Path]
-
-
-class ModelError(Exception):
-    """Ends one model's measurement, and not the run."""
-
-
-@dataclass
-class Finished:
-    report: dict[str, Any]
-    seconds: float
-    peak_megabytes: float
-
-
-def run(step: str, command: Command, folder: Path) -> Finished:
-    """Runs a command that prints JSON. Its peak memory is that of its largest process."""
-    start = time.perf_counter()
-    with tempfile.TemporaryFile("w+", errors="replace") as errors:
-        child = subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, stderr=errors)
-        assert child.stdout is not None
-        output = child.stdout.read()
-        _, status, usage = os.wait4(child.pid, 0)
-        if status != 0:
-            errors.seek(0)
-            last_line = errors.read().strip().rpartition("\n")[2]
-            code = os.waitstatus_to_exitcode(status)
-            raise ModelError(f"{step} ended with {code}: {last_line or output.decode()}")
-    return Finished(json.loads(output), time.perf_counter() - start, usage.ru_maxrss / 1024)
-
-
-def check_outputs(side: str, work: Path) -> float:
-    """Returns the largest relative L2 error, against the peer's outputs."""
-    actual, expected = np.load(work / f"{side}.npz"), np.load(work / f"{PEER}.npz")
-    if set(actual) != set(expected):
-        raise ModelError(f"{side} has {len(actual)} outputs, not {len(expected)}")
-    largest = 0.0
-    for key, wanted in expected.items():
-        got = actual[key]
-        if (got.dtype, got.shape) != (wanted.dtype, wanted.shape):
-            raise ModelError(
-                f"{side} {key} is {got.dtype} {got.shape}, not {wanted.dtype} {wanted.shape}"
-            )
-        if np.array_equal(got, wanted):
-            continue
-        if wanted.dtype.kind != "f":
-            raise ModelError(f"{side} {key} differs in {np.sum(got != wanted)} whole numbers")
-        exact = wanted.astype(np.float64)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            error = float(np.linalg.norm(got - exact) / np.linalg.norm(exact))
-            near = np.max(np.abs(got - exact)) <= MAX_ABSOLUTE_ERROR
-        if error <= MAX_RELATIVE_ERROR:
-            largest = max(largest, error)
-        elif not near:
-            raise ModelError(f"{side} {key} has a relative error of {error:.1e}")
-    return largest
-
 
 def race(
     commands: dict[str, Command], inputs: list[Path], args: argparse.Namespace, work: Path
@@ -95,12 +31,10 @@ def race(
     errors: list[float] = []
 
     def play(index: int, repeat: int) -> dict[str, Finished]:
-        flags: Command = ["--inputs", inputs[index % len(inputs)], "--repeat", str(repeat)]
-        finished = {
-            side: run(f"{side} run", [*commands[side], *flags, "--output", f"{side}.npz"], work)
-            for side in (commands if index % 2 == 0 else reversed(commands))
-        }
-        errors.extend(check_outputs(side, work) for side in commands if side != PEER)
+        finished = play_round(commands, index, inputs[index % len(inputs)], repeat, work)
+        errors.extend(
+            check_outputs(side, PEER, MAX_RELATIVE_ERROR, work) for side in commands if side != PEER
+        )
         return finished
 
     # A first round shows what loading and one run cost. Loading gets at most half of the time.
@@ -112,12 +46,6 @@ def race(
     played = [play(index, repeat) for index in range(rounds)]
     times = {side: [each[side].report["median_ms"] for each in played] for side in commands}
     return times, max(errors)
-
-
-def ratio(slower: list[float], faster: list[float]) -> str:
-    """The median and the range of the rounds' ratios."""
-    ratios = [a / b for a, b in zip(slower, faster, strict=True)]
-    return f"{statistics.median(ratios):.2f}x ({min(ratios):.2f}-{max(ratios):.2f})"
 
 
 def measure(subject: Subject, args: argparse.Namespace, work: Path) -> dict[str, str]:
@@ -148,11 +76,6 @@ def measure(subject: Subject, args: argparse.Namespace, work: Path) -> dict[str,
         cells["Tuned"] = ratio(times[PEER], times["tuned"])
         cells["Tuned over untuned"] = ratio(times["untuned"], times["tuned"])
     return cells
-
-
-def print_row(cells: list[str]) -> None:
-    escaped = (" ".join(cell.split()).replace("|", "\\|") for cell in cells)
-    print("| " + " | ".join(escaped) + " |", flush=True)
 
 
 def parse_arguments() -> tuple[argparse.Namespace, list[Subject]]:

@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from compare import run
+from racing import run
 
 SHAPE = [1, 16, 8, 8]
 

@@ -12,7 +12,7 @@ FUZZ_FLAGS = -O1 -gline-tables-only -fsanitize=fuzzer-no-link,address,undefined 
   -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS -Wno-deprecated-declarations \
   -Wno-deprecated-builtins
 
-.PHONY: build setup demo test worker-arm64 test-arm64 fuzz lint format \
+.PHONY: build setup demo test worker-arm64 test-arm64 bundle fuzz lint format \
   bench bench-models bench-conformance bench-graphs operator-table bench-farm clean
 
 build: build/CMakeCache.txt
@@ -51,6 +51,12 @@ test-arm64: worker-arm64
 	$(MAKE) build/CMakeCache.txt
 	cmake --build build --parallel $(JOBS)
 	HONE_ARM64_SYSROOT=$(SYSROOT) ctest --test-dir build --output-on-failure -R Arm64Worker
+
+bundle:
+	scripts/install-packages build bundle
+	$(MAKE) build
+	cmake --build build --parallel $(JOBS) --target hone-tests hone-conformance
+	deploy/make-bundle build/bin build/hone-bundle.tar.xz
 
 fuzz:
 	scripts/install-packages build fuzz

@@ -8,3 +8,4 @@ hone_embed(hone_compiler NvrtcSources ${CMAKE_CURRENT_SOURCE_DIR}/module/nvrtc/h
 
 # hone compiles the helper when it needs it. This copy is only here to be warned about and linted.
 add_library(hone_nvrtc_check OBJECT module/nvrtc/helper.c)
+target_compile_definitions(hone_nvrtc_check PRIVATE _GNU_SOURCE)

@@ -44,6 +44,19 @@ static void find_library(void) {
   }
 }
 
+/* NVRTC asks the loader for these by name, which fails if its own folder is not on the path. */
+static void load_builtins(int major, int minor) {
+  Dl_info own;
+  const char* slash =
+      dladdr(dlsym(library, "nvrtcVersion"), &own) ? strrchr(own.dli_fname, '/') : NULL;
+  char* path = NULL;
+  if (slash && asprintf(&path, "%.*s/libnvrtc-builtins.so.%d.%d", (int)(slash - own.dli_fname),
+                        own.dli_fname, major, minor) > 0) {
+    dlopen(path, RTLD_NOW);
+    free(path);
+  }
+}
+
 static void compile(int count, const char* text) {
   const char** options = (const char**)must(calloc(count + 1, sizeof *options));
   for (int index = 0; index < count; ++index, text += strlen(text) + 1) options[index] = text;
@@ -73,6 +86,7 @@ int main(void) {
   int major = 0;
   int minor = 0;
   NVRTC(Version, int*, int*)(&major, &minor);
+  load_builtins(major, minor);
   reply(1000 * major + 10 * minor, "", 0);
   for (int64_t header[2]; fread(header, sizeof header, 1, stdin) == 1;) {
     char* text = must(malloc(header[1]));

@@ -1,5 +1,6 @@
 #include "compiler/kernel/builder.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace hone::ir {
@@ -72,6 +73,18 @@ void Builder::For(const Expr& begin, const Expr& end,
 void Builder::Unrolled(int64_t count, const std::function<void(const Expr&)>& body) {
   For(count, body);
   if (count > 1) std::get<Loop>(block_.back().kind).unroll = true;
+}
+
+void Builder::Interleave(int64_t count, const std::function<void(int64_t)>& body) {
+  std::vector<Block> strands;
+  size_t longest = 0;
+  for (int64_t index = 0; index < count; ++index)
+    longest = std::max(longest, strands.emplace_back(Nested([&] { body(index); })).size());
+  for (size_t position = 0; position < longest; ++position) {
+    for (Block& strand : strands) {
+      if (position < strand.size()) block_.push_back(std::move(strand[position]));
+    }
+  }
 }
 
 void Builder::While(const Expr& condition, const std::function<void()>& body) {

@@ -38,6 +38,9 @@ class Builder {
   void For(const Expr& count, const std::function<void(const Expr&)>& body) { For(0, count, body); }
   // A loop that a GPU's compiler is asked to unroll.
   void Unrolled(int64_t count, const std::function<void(const Expr&)>& body);
+  // Calls `body` for each number up to `count`, and deals out their statements in turn. They must
+  // not depend on each other.
+  void Interleave(int64_t count, const std::function<void(int64_t)>& body);
   // The condition is tested anew before each turn.
   void While(const Expr& condition, const std::function<void()>& body);
   void If(const Expr& condition, const std::function<void()>& if_true,

@@ -143,6 +143,8 @@ struct Target {
   Caches caches = isa != nullptr ? isa->abi->typical_caches : Caches{};
   Gpu gpu = isa != nullptr ? isa->typical_gpu : Gpu{};
 
+  // Whether its cores add vectors in units that do not multiply. Every Zen does.
+  bool has_spare_adders() const { return chip.starts_with("AMD") && !isa->gpu() && lanes() >= 8; }
   // What keeps weights from one run to the next.
   int64_t last_level_bytes() const { return isa->gpu() ? gpu.cache_bytes : caches.last_level; }
   int lanes(DType dtype = DType::kFloat32) const {

@@ -67,6 +67,12 @@ Expr ActiveLanes(const Expr& start, int64_t extent, int64_t step, int lanes) {
   return extent % step == 0 ? lanes : extent - start;
 }
 
+void ForEachVector(Builder& b, int64_t extent, int lanes,
+                   const std::function<void(const Expr&, int64_t)>& body) {
+  b.For(extent / lanes, [&](const Expr& vector) { body(vector * lanes, lanes); });
+  if (const int64_t rest = extent % lanes; rest > 0) body(extent - rest, rest);
+}
+
 Expr IsInside(const Window& window, const Expr& position, int64_t last) {
   const Expr always = Expr(0) < 1;
   return And(window.pad_begin > 0 ? -1 < position : always,
@@ -79,6 +85,18 @@ double OperationCount(const Formula& formula) {
   if (formula.op >= Op::kSigmoid && formula.op <= Op::kAtan) count = 25;
   for (const Formula& argument : formula.arguments) count += OperationCount(argument);
   return count;
+}
+
+Expr AcrossLanes(Builder& b, Expr vector,
+                 const std::function<Expr(const Expr&, const Expr&)>& combine) {
+  const int lanes = vector.type().lanes;
+  vector = b.Let(vector);
+  for (int distance = lanes / 2; distance > 0; distance /= 2) {
+    std::vector<int> partners(lanes);
+    for (int lane = 0; lane < lanes; ++lane) partners[lane] = lane ^ distance;
+    vector = b.Let(combine(vector, Pick(vector, vector, partners)));
+  }
+  return vector;
 }
 
 struct Site::Evaluation {

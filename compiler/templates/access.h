@@ -53,11 +53,22 @@ Point Unflatten(Builder& b, const Expr& flat, const Shape& extents);
 // How many lanes are inside `extent` from `start`, given that starts stay in multiples of `step`.
 Expr ActiveLanes(const Expr& start, int64_t extent, int64_t step, int lanes);
 
+// Covers `extent` elements. `body` gets where each vector starts, and its count of lanes.
+void ForEachVector(Builder& b, int64_t extent, int lanes,
+                   const std::function<void(const Expr&, int64_t)>& body);
+
 // Whether a position is inside a window's input. Constant if no position up to `last` is outside.
 Expr IsInside(const Window& window, const Expr& position, int64_t last);
 
 // Vector operations in a formula, for cost estimates.
 double OperationCount(const Formula& formula);
+
+// A heavy formula is one long chain. This many, side by side, keep a core's units busy.
+inline constexpr int64_t kChainsTogether = 6;
+
+// All the lanes combined, in every lane.
+Expr AcrossLanes(Builder& b, Expr vector,
+                 const std::function<Expr(const Expr&, const Expr&)>& combine);
 
 // A formula and its operands, placed at an origin. Vectors run along one axis.
 class Site {
@@ -66,6 +77,9 @@ class Site {
                        int axis = kChannelAxis);
   static Site Epilogue(Builder& b, const Workload& workload, int lanes, const Point& origin,
                        int axis = kChannelAxis);
+
+  // Too much code to repeat for each of a tile's sums.
+  bool heavy() const { return OperationCount(*formula_) > 8; }
 
   // The formula at origin + `step`. Only the first `count` lanes mean anything. With a
   // lookup in it, steps may only be along the vectors' axis.

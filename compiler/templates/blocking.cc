@@ -89,14 +89,17 @@ bool MayPrepareOnce(const Setting& setting, int64_t filter_parts) {
   return filter_parts > 2 && setting.threads != 2;
 }
 
-bool IsSensibleBlocking(const Setting& setting, double bytes, int64_t blocks,
-                        int64_t filter_parts) {
-  const double block_bytes = bytes / static_cast<double>(blocks);
+Shape BlockChoices(const Setting& setting, int64_t tiles, int64_t bytes, int64_t filter_parts) {
   const Caches& caches = setting.target.caches;
-  const bool too_large = block_bytes > 1.5 * static_cast<double>(caches.level2);
-  const bool too_small = block_bytes < static_cast<double>(caches.level1) / 16 &&
-                         blocks * filter_parts > int64_t{8} * setting.threads;
-  return !too_large && !too_small;
+  Shape counts = PieceCounts(setting.threads, tiles);
+  const int64_t most = counts.back();
+  std::erase_if(counts, [&](int64_t blocks) {
+    const bool too_large = bytes / blocks > caches.level2 * 3 / 2;
+    const bool too_small =
+        bytes / blocks < caches.level1 / 16 && blocks * filter_parts > int64_t{8} * setting.threads;
+    return too_large || too_small;
+  });
+  return counts.empty() ? Shape{most} : counts;
 }
 
 int64_t Workers(const Setting& setting) {

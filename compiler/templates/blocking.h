@@ -40,8 +40,8 @@ Shape FilterPartChoices(const Setting& setting, const Panels& panels);
 // the work, but passes the result between cores, which only pays when there are many.
 bool MayPrepareOnce(const Setting& setting, int64_t filter_parts);
 
-// Whether cutting `bytes` into `blocks` gives pieces that suit the caches and the threads.
-bool IsSensibleBlocking(const Setting& setting, double bytes, int64_t blocks, int64_t filter_parts);
+// The counts of blocks that cut `tiles`, with `bytes` in all, to suit the caches and the threads.
+Shape BlockChoices(const Setting& setting, int64_t tiles, int64_t bytes, int64_t filter_parts);
 
 // How many threads to cut independent parts for.
 int64_t Workers(const Setting& setting);

@@ -30,4 +30,20 @@ Collapsed::Collapsed(Workload original, const Shape& original_domain, const Oper
   }
 }
 
+bool MergeIntoWidth(const std::vector<Operand*>& operands, int axis) {
+  const int64_t outer = operands[0]->shape[axis];
+  const int64_t inner = operands[0]->shape[kWidthAxis];
+  const auto continues = [&](const Operand* operand) {
+    return outer == 1 || inner == 1 ||
+           operand->strides[axis] == inner * operand->strides[kWidthAxis];
+  };
+  if (!std::ranges::all_of(operands, continues)) return false;
+  for (Operand* operand : operands) {
+    const int64_t stride = std::exchange(operand->strides[axis], 0);
+    if (inner == 1) operand->strides[kWidthAxis] = stride;
+    operand->shape[kWidthAxis] *= std::exchange(operand->shape[axis], 1);
+  }
+  return true;
+}
+
 }  // namespace hone

@@ -14,4 +14,8 @@ struct Collapsed {
   Shape domain;
 };
 
+// Moves an image's `axis` into its width, if all operands' pixels continue evenly across it. The
+// first has every pixel.
+bool MergeIntoWidth(const std::vector<Operand*>& operands, int axis);
+
 }  // namespace hone

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "compiler/templates/blocking.h"
+#include "compiler/templates/collapse.h"
 #include "compiler/templates/register_tile.h"
 #include "compiler/templates/staging.h"
 #include "compiler/templates/template.h"
@@ -13,36 +14,17 @@ bool IsPointwise(const Window& window) {
   return window.kernel == 1 && window.stride == 1 && window.pad_begin == 0 && window.pad_end == 0;
 }
 
-// Moves `axis` into the width, if every operand's pixels continue evenly across it.
-bool MergeIntoWidth(Workload& workload, int axis) {
-  const int64_t outer = workload.output.shape[axis];
-  const int64_t inner = workload.output.shape[kWidthAxis];
+// A pointwise conv has no use for lines, and tiles fit one long line better.
+Workload Flattened(Workload workload) {
+  Conv& conv = std::get<Conv>(workload.stages[0].anchor);
+  if (!IsPointwise(conv.height) || !IsPointwise(conv.width)) return workload;
   std::vector<Operand*> operands = {&workload.output};
   for (int index = 0; index < std::ssize(workload.inputs); ++index) {
     if (index != workload.stage().weights) operands.push_back(&workload.inputs[index]);
   }
-  const auto continues = [&](const Operand* operand) {
-    return outer == 1 || inner == 1 ||
-           operand->strides[axis] == inner * operand->strides[kWidthAxis];
-  };
-  if (!std::ranges::all_of(operands, continues)) return false;
-  for (Operand* operand : operands) {
-    const int64_t stride = std::exchange(operand->strides[axis], 0);
-    if (inner == 1) operand->strides[kWidthAxis] = stride;
-    operand->shape[kWidthAxis] *= std::exchange(operand->shape[axis], 1);
-  }
-  Conv& conv = std::get<Conv>(workload.stages[0].anchor);
-  conv.width.input *= std::exchange(axis == kBatchAxis ? conv.batch : conv.height.input, 1);
-  return true;
-}
-
-// A pointwise conv has no use for lines, and tiles fit one long line better.
-Workload Flattened(Workload workload) {
-  const Conv& conv = *workload.conv();
-  if (IsPointwise(conv.height) && IsPointwise(conv.width) &&
-      MergeIntoWidth(workload, kHeightAxis)) {
-    MergeIntoWidth(workload, kBatchAxis);
-  }
+  if (!MergeIntoWidth(operands, kHeightAxis)) return workload;
+  conv.width.input *= std::exchange(conv.height.input, 1);
+  if (MergeIntoWidth(operands, kBatchAxis)) conv.width.input *= std::exchange(conv.batch, 1);
   return workload;
 }
 
@@ -100,7 +82,10 @@ class Direct {
          [&](const Knobs& k) { return RowChoices(target, TileOf(k), columns_); });
     Vary(space, &Knobs::filter_parts,
          [&](const Knobs& k) { return FilterPartChoices(setting_, PanelsOf(k)); });
-    Vary(space, &Knobs::blocks, [&](const Knobs& k) { return BlockChoices(k); });
+    Vary(space, &Knobs::blocks, [&](const Knobs& k) {
+      return BlockChoices(setting_, lines_ * CeilDiv(columns_, k.rows),
+                          whole_.floats() * kFloatBytes, k.filter_parts);
+    });
     Vary(space, &Knobs::slices, [&](const Knobs& k) { return SliceChoices(k); });
     Vary(space, &Knobs::input, [&](const Knobs& k) {
       if (!must_stage_) return Shape{kInPlace, kStagedByPart};
@@ -245,16 +230,6 @@ class Direct {
             lines_ / line_groups * (tiles / segments)};
   }
 
-  Shape BlockChoices(const Knobs& k) const {
-    const Shape all = PieceCounts(setting_.threads, lines_ * CeilDiv(columns_, k.rows));
-    const auto bytes = static_cast<double>(whole_.floats() * kFloatBytes);
-    Shape choices;
-    std::ranges::copy_if(all, std::back_inserter(choices), [&](int64_t blocks) {
-      return IsSensibleBlocking(setting_, bytes, blocks, k.filter_parts);
-    });
-    return choices.empty() ? Shape{all.back()} : choices;
-  }
-
   // One slice, and the fewest whose slab fits each level of cache.
   Shape SliceChoices(const Knobs& k) const {
     const Caches& caches = setting_.target.caches;
@@ -271,8 +246,6 @@ class Direct {
     return choices;
   }
 
-  // Too much code to repeat for each sum, so it runs in a loop over stored sums.
-  bool HeavyEpilogue() const { return epilogue_operations_ > 8; }
   // With few channels, a line of taps makes the longer inner loop.
   bool TapsInnermost() const { return conv_.group_channels() < conv_.width.kernel; }
 
@@ -382,28 +355,9 @@ class Direct {
     b.If(0 < spot.slice, [&] { LoadSums(b, partial_sums, sums); });
     Accumulate(b, tile, product, sums);
 
-    const auto finish = [&](const Expr& row, const Expr& vector, const Expr& sum) {
-      output.Store({0, vector * lanes_, 0, row}, plan.panels.Active(spot.place, vector), sum);
-    };
-    if (HeavyEpilogue()) {
-      StoreSums(b, partial_sums, sums);
-      b.If(last_slice, [&] {
-        b.For(tile.rows, [&](const Expr& row) {
-          b.For(tile.vectors, [&](const Expr& vector) {
-            finish(row, vector,
-                   ir::Load(partial_sums + row * tile.width() + vector * lanes_, {lanes_}));
-          });
-        });
-      });
-      return;
-    }
     b.If(
         last_slice,
-        [&] {
-          for (int64_t index = 0; index < std::ssize(sums); ++index) {
-            finish(index / tile.vectors, index % tile.vectors, sums[index]);
-          }
-        },
+        [&] { FinishTile(b, tile, sums, output, plan.panels, spot.place, partial_sums); },
         [&] { StoreSums(b, partial_sums, sums); });
   }
 

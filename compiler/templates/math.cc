@@ -29,7 +29,7 @@ Expr Clamp(Builder& b, const Expr& x, double low, double high) {
 Expr Polynomial(Builder& b, const Expr& x, const Coefficients& coefficients) {
   Expr sum = Like(x, coefficients[0]);
   for (size_t index = 1; index < coefficients.size(); ++index)
-    sum = MulAdd(sum, x, Like(x, coefficients[index]));
+    sum = b.Let(MulAdd(sum, x, Like(x, coefficients[index])));
   return b.Let(sum);
 }
 

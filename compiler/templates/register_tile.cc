@@ -1,6 +1,7 @@
 #include "compiler/templates/register_tile.h"
 
 #include <algorithm>
+#include <array>
 #include <span>
 
 #include "base/numbers.h"
@@ -81,18 +82,52 @@ class Reduction {
     b_.For(axis.extent % unroll, [&](const Expr&) { Steps(activations, axis.stride, 1); });
   }
 
+  // Three vectors' worth of levels.
+  void PairedRun(const Expr& start) {
+    const Expr activations = b_.Var(start);
+    b_.For(tile_.lanes, [&](const Expr&) {
+      LookAhead(3);
+      PairedStep(activations);
+      Advance(activations, 1, 3);
+    });
+  }
+
  private:
-  void Steps(const Expr& activations, int64_t stride, int64_t count, bool by_lane = false) {
-    for (int64_t done = 0; done < count * ahead_per_step_; done += kLineFloats) {
+  void LookAhead(int64_t steps) {
+    for (int64_t done = 0; done < steps * ahead_per_step_; done += kLineFloats)
       b_.Prefetch(ahead_ + done, Use::kReadLater);
+  }
+
+  void Advance(const Expr& activations, int64_t distance, int64_t steps) {
+    b_.Set(activations, activations + distance);
+    b_.Set(weights_, weights_ + steps * step_floats_);
+    if (ahead_per_step_ > 0) b_.Set(ahead_, ahead_ + steps * ahead_per_step_);
+  }
+
+  void PairedStep(const Expr& activations) {
+    std::array<std::vector<Expr>, 2> filters;
+    for (int64_t level = 0; level < 2; ++level) {
+      for (int64_t vector = 0; vector < tile_.vectors; ++vector)
+        filters[level].push_back(Filter(weights_ + level * step_floats_, vector)[0]);
     }
+    for (int64_t row = 0; row < tile_.rows; ++row) {
+      const Expr x = Row(activations, row, 0);
+      const Expr y = Row(activations + tile_.lanes, row, 0);
+      for (int64_t vector = 0; vector < tile_.vectors; ++vector) {
+        const Expr& sum = sums_[row * tile_.vectors + vector];
+        b_.Set(sum, MulAdd(x + filters[1][vector], y + filters[0][vector], sum));
+      }
+    }
+    Step(activations + int64_t{2} * tile_.lanes, weights_ + 2 * step_floats_);
+  }
+
+  void Steps(const Expr& activations, int64_t stride, int64_t count, bool by_lane = false) {
+    LookAhead(count);
     if (by_lane) LaneSteps(activations);
     for (int64_t step = 0; !by_lane && step < count; ++step) {
       Step(activations + step * stride, weights_ + step * step_floats_);
     }
-    b_.Set(activations, activations + count * stride);
-    b_.Set(weights_, weights_ + count * step_floats_);
-    if (ahead_per_step_ > 0) b_.Set(ahead_, ahead_ + count * ahead_per_step_);
+    Advance(activations, count * stride, count);
   }
 
   // One weight for each product.
@@ -153,6 +188,7 @@ class Reduction {
 }  // namespace
 
 bool RegisterTile::Fits(const Target& target) const {
+  if (paired_depth > 0) return (rows + 2) * vectors + 4 <= target.isa->vector_registers;
   const int64_t mixing_constants = taps - 1;
   const int64_t operands = by_lane ? products * (rows + 1) + 1 : products * vectors + 1;
   return products * rows * vectors + operands + mixing_constants <= target.isa->vector_registers;
@@ -171,8 +207,13 @@ double RegisterTile::CyclesPerStep(int weight_cache_level) const {
   const double feed =
       weight_cache_level > 1 ? static_cast<double>(taps * width() * kFloatBytes) / 32 : 0;
   // The small terms prefer the tile that leaves more slack.
-  return std::max({sums / 2, loads / 2, 4.0, issue, feed}) + 0.04 * loads + 0.05 * feed +
-         0.05 * issue;
+  const double slack = 0.04 * loads + 0.05 * feed + 0.05 * issue;
+  const double plain = std::max({sums / 2, loads / 2, 4.0, issue, feed});
+  if (paired_depth == 0) return plain + slack;
+  const auto depth = static_cast<double>(paired_depth);
+  const double unpaired = static_cast<double>(paired_depth % (int64_t{3} * lanes)) / depth;
+  const double paired = std::max({1.05 * sums / 3, loads / 2, 8.0 / 3, feed});
+  return unpaired * plain + (1 - unpaired) * paired + slack;
 }
 
 Shape VectorChoices(const Target& target, RegisterTile tile, int64_t filters, int64_t extent) {
@@ -211,8 +252,12 @@ Sums ZeroSums(Builder& b, const RegisterTile& tile) {
 }
 
 void Accumulate(Builder& b, const RegisterTile& tile, const Product& product, const Sums& sums) {
+  const int64_t run = int64_t{3} * tile.lanes;
+  const bool paired = tile.paired_depth >= run;
   const std::vector<ReductionAxis> axes =
-      WithOuterLoop(Simplified(product.axes), product.errand_count);
+      paired
+          ? std::vector<ReductionAxis>{{tile.paired_depth / run, run}, {tile.paired_depth % run, 1}}
+          : WithOuterLoop(Simplified(product.axes), product.errand_count);
   const int64_t per_piece = CeilDiv(product.errand_count, axes[0].extent);
   Reduction reduction(b, tile, product, sums);
   b.For(axes[0].extent, [&](const Expr& piece) {
@@ -220,8 +265,12 @@ void Accumulate(Builder& b, const RegisterTile& tile, const Product& product, co
       const Expr item = b.Let(piece * per_piece + index);
       b.If(item < product.errand_count, [&] { product.errand(item); });
     });
-    reduction.Loops(product.activations + piece * axes[0].stride, std::span(axes).subspan(1));
+    const Expr start = product.activations + piece * axes[0].stride;
+    if (paired) return reduction.PairedRun(start);
+    reduction.Loops(start, std::span(axes).subspan(1));
   });
+  if (paired)
+    reduction.Loops(product.activations + axes[0].extent * run, std::span(axes).subspan(1));
 }
 
 void StoreSums(Builder& b, const Expr& address, std::span<const Expr> sums) {
@@ -235,6 +284,28 @@ void LoadSums(Builder& b, const Expr& address, const Sums& sums) {
     const int lanes = sums[index].type().lanes;
     b.Set(sums[index], ir::Load(address + index * lanes, {lanes}));
   }
+}
+
+void FinishTile(Builder& b, const RegisterTile& tile, const Sums& sums, const Site& output,
+                const Panels& panels, const Panels::Place& place, const Expr& room) {
+  const auto finish = [&](const Expr& row, const Expr& vector, const Expr& sum) {
+    output.Store({0, vector * tile.lanes, 0, row}, panels.Active(place, vector), sum);
+  };
+  if (!output.heavy()) {
+    for (int64_t index = 0; index < std::ssize(sums); ++index)
+      finish(index / tile.vectors, index % tile.vectors, sums[index]);
+    return;
+  }
+  StoreSums(b, room, sums);
+  const int64_t together = std::max<int64_t>(1, kChainsTogether / tile.vectors);
+  const auto finish_rows = [&](const Expr& first, int64_t rows) {
+    b.Interleave(rows * tile.vectors, [&](int64_t index) {
+      finish(first + index / tile.vectors, index % tile.vectors,
+             ir::Load(room + first * tile.width() + index * tile.lanes, {tile.lanes}));
+    });
+  };
+  b.For(tile.rows / together, [&](const Expr& turn) { finish_rows(turn * together, together); });
+  finish_rows(tile.rows / together * together, tile.rows % together);
 }
 
 void ForEachTile(Builder& b, const RegisterTile& tile, int64_t extent, const Range& tiles,

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "compiler/target/target.h"
-#include "compiler/templates/access.h"
+#include "compiler/templates/packing.h"
 
 namespace hone {
 
@@ -22,6 +22,8 @@ struct RegisterTile {
   // Several products can run side by side, with weights that are mixed from `taps` stored rows.
   int64_t products = 1;
   int64_t taps = 1;
+  // If not 0, the depth of a product whose terms are paired, as pairing.h describes.
+  int64_t paired_depth = 0;
 
   int64_t width() const { return vectors * lanes; }
   bool Fits(const Target& target) const;
@@ -74,6 +76,10 @@ void Accumulate(Builder& b, const RegisterTile& tile, const Product& product, co
 // To and from memory, in the same order.
 void StoreSums(Builder& b, const Expr& address, std::span<const Expr> sums);
 void LoadSums(Builder& b, const Expr& address, const Sums& sums);
+
+// Writes the sums through the epilogue. `room` may be used to hold them meanwhile.
+void FinishTile(Builder& b, const RegisterTile& tile, const Sums& sums, const Site& output,
+                const Panels& panels, const Panels::Place& place, const Expr& room);
 
 // Covers `tiles` of an axis of `extent` rows. The last tile of the axis may be shorter, and then
 // `body` is generated for it again.

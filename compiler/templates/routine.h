@@ -27,15 +27,9 @@ class RoutineTemplate {
     return workload.routine() != nullptr && workload.routine()->kind == kind;
   }
 
-  static Expr AnyLane(Builder& b, Expr mask) {
-    const int lanes = mask.type().lanes;
-    for (int distance = lanes / 2; distance > 0; distance /= 2) {
-      std::vector<int> partners(lanes);
-      for (int lane = 0; lane < lanes; ++lane) partners[lane] = lane ^ distance;
-      mask = b.Let(mask);
-      mask = Bitwise(ir::Operator::kBitOr, mask, Pick(mask, mask, partners));
-    }
-    return AsIndex(Lane(mask, 0)) < 0;
+  static Expr AnyLane(Builder& b, const Expr& mask) {
+    return AsIndex(Lane(AcrossLanes(b, mask, std::bind_front(ir::Bitwise, ir::Operator::kBitOr)),
+                        0)) < 0;
   }
 
   Expr Input(const Builder& b, int index) const {

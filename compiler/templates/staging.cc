@@ -9,12 +9,12 @@ namespace hone {
 namespace {
 
 // Input positions from one row or column of the copy to the next.
-int64_t Step(const Window& window) { return window.stride / Staging::Advance(window); }
+int64_t SourceStep(const Window& window) { return window.stride / Staging::Advance(window); }
 
 bool IsPlanar(const Workload& workload) {
   const Conv& conv = *workload.conv();
   const std::vector<int> inputs = workload.stage().prologue.Inputs();
-  return Step(conv.width) == 1 && std::ranges::any_of(inputs, [&](int index) {
+  return SourceStep(conv.width) == 1 && std::ranges::any_of(inputs, [&](int index) {
            const Operand& input = workload.inputs[index];
            return input.shape == InputImage(conv) && input.strides[kWidthAxis] == 1;
          });
@@ -56,7 +56,7 @@ void Staging::FillPixels(Builder& b, const Expr& to, const Point& source, const 
   const Site input = Site::Prologue(b, workload_, lanes_, source);
   for_each_vector({0, inside.begin}, zero);
   for_each_vector(inside, [&](const Expr& x, const Expr& channel, const Expr& count) {
-    return input.Value({0, channel, 0, x * Step(conv_.width)}, count);
+    return input.Value({0, channel, 0, x * SourceStep(conv_.width)}, count);
   });
   if (conv_.height.TouchesPadding() || conv_.width.TouchesPadding()) {
     for_each_vector({inside.end, columns}, zero);
@@ -91,12 +91,13 @@ void Staging::Fill(Builder& b, const Expr& to, const Expr& image, const Expr& li
   const Expr left = b.Let(w.Source<Expr>(column, 0));
   const Expr count = b.Let(columns);
   const auto columns_before = [&](int64_t position) {
-    return b.Let(Min(count, b.Let((Max(position - left, 0) + (Step(w) - 1)) / Step(w))));
+    return b.Let(
+        Min(count, b.Let((Max(position - left, 0) + (SourceStep(w) - 1)) / SourceStep(w))));
   };
   const Expr begin = w.pad_begin > 0 ? columns_before(0) : 0;
   const Expr end = w.TouchesPadding() ? columns_before(w.input) : count;
   b.For(rows.begin, rows.end, [&](const Expr& row) {
-    const Expr y = b.Let(h.Source<Expr>(line, 0) + row * Step(h));
+    const Expr y = b.Let(h.Source<Expr>(line, 0) + row * SourceStep(h));
     const Expr present = IsInside(h, y, h.Source(h.output() - 1, h.kernel - 1));
     const Range inside = {begin, b.Let(Select(present, end, begin))};
     const Expr start = b.Let(to + row * strides_[kHeightAxis]);

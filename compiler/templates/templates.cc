@@ -10,8 +10,8 @@ std::vector<Template> Applicable(const Workload& workload, const Target& target)
   std::vector<Template> all =
       target.isa->gpu() ? std::vector{GpuDirectTemplate(), GpuGemmTemplate(), GpuMmaTemplate(),
                                       GpuSlidingTemplate(), GpuReductionTemplate()}
-                        : std::vector{DirectTemplate(), WinogradTemplate(), SlidingTemplate(),
-                                      RearrangeTemplate(), ReductionTemplate()};
+                        : std::vector{DirectTemplate(),  WinogradTemplate(),  PairedTemplate(),
+                                      SlidingTemplate(), RearrangeTemplate(), ReductionTemplate()};
   all.insert(all.begin(), {ElementwiseTemplate(), RankingTemplate(), SuppressionTemplate(),
                            CompactionTemplate(), ScatterTemplate()});
   std::erase_if(all, [&](const Template& each) {

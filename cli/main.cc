@@ -103,7 +103,7 @@ class CommandLine {
         "--target", options_.target,
         "native (or llvm), x86-64-v3, aarch64, pi5, cuda, opencl, a TVM target string, ...");
     command->add_option("--gpu", options_.gpu, "Which of this machine's GPUs, from 0")
-        ->check(CLI::NonNegativeNumber.description(""));
+        ->check(CLI::Range(0, 255).description(""));
   }
 
   void AddDevice(CLI::App* command) {

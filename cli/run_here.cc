@@ -47,6 +47,8 @@ Precision PrecisionOf(const hone_module& module) {
 Status CheckAgreement(const Options& options, const hone_module& module, Precision precision) {
   HONE_ASSIGN_OR_RETURN(const TargetRequest wanted, ParseTarget(options.target));
   const InstructionSet* gpu = FindGpuInstructionSet(module.target, Abis()[0].name);
+  if (gpu == nullptr && options.gpu != 0)
+    return BadInput("{} was compiled for {}, and --gpu is for GPUs", options.model, module.target);
   if ((!options.target.empty() || !options.device.empty()) &&
       wanted.api != (gpu != nullptr ? gpu->api : Api::kCpu)) {
     return BadInput("{} was compiled for {}, not for {}", options.model, module.target,

@@ -36,6 +36,7 @@ StatusOr<ConvSpec> ReadGraph(const Options& options) {
 // --device asks for this machine, the CPU stands in for a GPU that is not there.
 StatusOr<Setting> LocalSetting(const Options& options) {
   HONE_ASSIGN_OR_RETURN(const TargetRequest wanted, ParseTarget(options.target));
+  HONE_RETURN_IF_ERROR(CheckGpuNumber(wanted.api, options.gpu));
   HONE_ASSIGN_OR_RETURN(Host host, ProbeHost(options.cores));
   if (wanted.api != Api::kCpu && !NamesDevice(options)) {
     StatusOr<Host> gpu = ProbeGpu(wanted.api, options.gpu);

@@ -74,6 +74,16 @@ TEST_F(CommandTest, FlagsForGpusThatDisagreeAreRefused) {
               HasSubstr("cuda -arch=sm_90"));
 }
 
+TEST_F(CommandTest, AGpuIsNotChosenForTheCpu) {
+  for (const char* command : {"tune tiny.onnx", "compile tiny.onnx", "run tiny.onnx"}) {
+    EXPECT_THAT(Fails(2, fmt::format("hone {} --gpu 1", command)),
+                HasSubstr("--gpu 1 needs --target cuda or opencl"));
+  }
+  Ok("hone compile tiny.onnx -o m.so");
+  EXPECT_THAT(Fails(2, "hone run m.so --gpu 1"), HasSubstr("--gpu is for GPUs"));
+  EXPECT_THAT(Fails(2, "hone run m.so --gpu -1"), HasSubstr("not in range 0 to 255"));
+}
+
 TEST_F(CommandTest, AnOpenClModuleIsBuiltForABoardAndNamesAMissingDriver) {
   EXPECT_THAT(Ok("hone compile tiny.onnx -o b.so --target 'opencl -mtriple=aarch64-linux-gnu'"),
               HasSubstr("generic/opencl/aarch64"));

@@ -4,6 +4,7 @@ namespace hone {
 
 StatusOr<Equipment> Equipment::Create(const DeviceOptions& options) {
   HONE_ASSIGN_OR_RETURN(const TargetRequest request, ParseTarget(options.target));
+  HONE_RETURN_IF_ERROR(CheckGpuNumber(request.api, options.gpu));
   Command launcher;
   if (!options.launcher.empty()) {
     HONE_ASSIGN_OR_RETURN(launcher, SplitCommand(options.launcher));

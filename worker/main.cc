@@ -49,7 +49,7 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): any oth
   app.add_option("--target", flags.device.target,
                  "cuda or opencl for a GPU, or an instruction set other than the device's best");
   app.add_option("--gpu", flags.device.gpu, "Which GPU, from 0. Start one worker for each")
-      ->check(CLI::NonNegativeNumber.description(""));
+      ->check(CLI::Range(0, 255).description(""));
   app.add_option("--cores", flags.device.cores,
                  "big (the default), little, all, or a list such as 0,2-3");
   app.add_option("--launcher", flags.device.launcher,

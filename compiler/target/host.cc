@@ -89,6 +89,11 @@ StatusOr<Host> DescribeGpu(Api api, const hone_gpu_info& gpu, const Host& machin
   return host;
 }
 
+Status CheckGpuNumber(Api api, int gpu) {
+  if (api != Api::kCpu || gpu == 0) return OkStatus();
+  return BadInput("--gpu {} needs --target cuda or opencl", gpu);
+}
+
 StatusOr<Host> ProbeGpu(Api api, int index) {
   HONE_ASSIGN_OR_RETURN(const Host machine, ProbeHost());
   const hone_gpu_driver& driver = api == Api::kCuda ? hone_cuda_driver : hone_opencl_driver;

@@ -34,6 +34,9 @@ StatusOr<Host> DescribeGpu(Api api, const hone_gpu_info& gpu, const Host& machin
 // This machine's GPU of that number.
 StatusOr<Host> ProbeGpu(Api api, int index);
 
+// Refuses a --gpu that would be ignored.
+Status CheckGpuNumber(Api api, int gpu);
+
 // Narrows the device to the instruction set that is asked for. An error if it cannot run that.
 Status Narrow(Host& device, const TargetRequest& request);
 

@@ -25,6 +25,8 @@ TEST_P(GpuCommandTest, TunesCompilesAndRuns) {
   EXPECT_THAT(Ok(On("hone compile tiny.onnx --precision fp16 -o half.so")),
               AllOf(HasSubstr("from hone.db"), testing::Not(HasSubstr("0 of"))));
   EXPECT_THAT(Ok(On("hone compile tiny.onnx -o single.so")), HasSubstr("0 of"));
+  EXPECT_THAT(Fails(2, On("hone compile tiny.onnx --tuning-records hone.db")),
+              HasSubstr("Each --precision has records of its own, and this is fp32"));
   const auto run = Json<proto::RunReport>(
       "hone run half.so --fill-mode random --check tiny.onnx --print-time --profile");
   EXPECT_TRUE(run.on_gpu());

@@ -1,7 +1,9 @@
 // Whole models on a GPU, through the commands, the farm and the module's API.
 #include "bench/models/resnet.h"
+#include "compiler/module/device_code.h"
 #include "tests/support/any_target.h"
 #include "tests/support/farm_test.h"
+#include "tests/support/text_model.h"
 #include "tests/support/twin.h"
 
 namespace hone {
@@ -84,6 +86,23 @@ TEST_F(CommandTest, AGpuIsNotChosenForTheCpu) {
   Ok("hone compile tiny.onnx -o m.so");
   EXPECT_THAT(Fails(2, "hone run m.so --gpu 1"), HasSubstr("--gpu is for GPUs"));
   EXPECT_THAT(Fails(2, "hone run m.so --gpu -1"), HasSubstr("not in range 0 to 255"));
+}
+
+// docs/gpu.md lists them.
+TEST(OpenClTest, FewOperatorsNeedFloat64) {
+  const auto needs = [&](const std::string& nodes) {
+    const Program program = ProgramOf(
+        Must(ImportText("(float[1,4,3,3] x, float[3] z) => (float[] y) {" + nodes + "}")).graph);
+    const Setting setting = {Must(Must(ParseTarget("opencl")).Generic(Abis()[0]))};
+    DeviceCode code(*setting.target.isa);
+    code.AddModule("model", Must(Link(program, {}, setting, BlobSource::kLastInput)).model);
+    return code.files().at(0).text.find("f64x4") != std::string::npos;
+  };
+  for (const char* op : {"Tan(x)", "Sinh(x)", "Atanh(x)", "Pow(x, z)", "Mod<fmod = 1>(x, z)"})
+    EXPECT_TRUE(needs(fmt::format("y = {}", op))) << op;
+  for (const char* op : {"Tanh(x)", "Erf(x)", "Elu(x)", "Softplus(x)", "Softmax(x)", "Log(x)",
+                         "LRN<size = 3>(x)", "LayerNormalization(x, z)", "GlobalLpPool(x)"})
+    EXPECT_FALSE(needs(fmt::format("y = {}", op))) << op;
 }
 
 TEST_F(CommandTest, AnOpenClModuleIsBuiltForABoardAndNamesAMissingDriver) {

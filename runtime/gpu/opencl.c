@@ -227,7 +227,8 @@ static int build(hone_gpu* gpu, hone_error* error) {
   const hone_gpu_program* code = gpu->program->gpu;
   if (code->needs_float64 && !ask(gpu, kClDeviceDoubleConfig)) {
     return hone_fail(error, HONE_UNSUPPORTED_GPU,
-                     "%s has no float64, which the model needs for a tensor, a Sin or a Cos",
+                     "%s has no float64, which the model needs for a tensor of that type or for an "
+                     "operator such as Pow, Mod, Sin or Cos",
                      gpu->info.name);
   }
   CREATE(gpu->built, clCreateProgramWithSource, gpu->context, code->code_count, code->codes, NULL);

@@ -105,6 +105,20 @@ TEST(OpenClTest, FewOperatorsNeedFloat64) {
     EXPECT_FALSE(needs(fmt::format("y = {}", op))) << op;
 }
 
+// Oclgrind stores 255 for an optimised comparison of vectors.
+TEST_F(CommandTest, OclgrindFindsNoFaultInReductionsAndRoutines) {
+  Write("m.onnx", ModelFromText(R"((float[1,21,4] boxes, float[1,2,21] scores, float[3,301,5] x)
+      => (float[] across, float[] along, float[] all, int64[] kept, int64[] places, float[] put) {
+    across = ReduceSum(x, at1) along = ReduceSum(x, last) all = ReduceMax(x)
+    kept = NonMaxSuppression(boxes, scores, at2)
+    positive = Greater(scores, nil) places = NonZero(positive)
+    best, where = TopK(scores, at2) got = GatherElements<axis = 2>(scores, where)
+    twice = Add(best, got) put = ScatterElements<axis = 2>(scores, where, twice) })"));
+  Ok("oclgrind --data-races --check-api --build-options -cl-opt-disable --log log "
+     "hone run m.onnx --target opencl --fill-mode random --check m.onnx");
+  EXPECT_EQ(Ok("cat log"), "");
+}
+
 TEST_F(CommandTest, AnOpenClModuleIsBuiltForABoardAndNamesAMissingDriver) {
   EXPECT_THAT(Ok("hone compile tiny.onnx -o b.so --target 'opencl -mtriple=aarch64-linux-gnu'"),
               HasSubstr("generic/opencl/aarch64"));

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <utility>
 
+#include "tuner/task_state.h"
+
 namespace hone {
 namespace {
 
-// Larger batches spread the cost of linking and of the holder; smaller ones learn sooner.
-constexpr int kBatchSize = 12;
 constexpr int kFinalists = 3;
 constexpr double kGuessSeconds = 0.05;  // For a trial.
 constexpr double kLeastSeconds = 1e-3;

@@ -137,9 +137,8 @@ Status Job::BeginClosing(double now) {
   const double model_seconds = EstimatedSeconds(demands_);
   double late_cut = 0;
   for (const auto& [elapsed, cut] : cuts_) late_cut += elapsed > 0.75 * searched ? cut : 0;
-  constexpr int kFewTrials = 12;
   const auto barely_begun = [](const Demand& each) {
-    return each.task->search().trials() < kFewTrials && each.task->Promise() > 0;
+    return each.task->search().trials() < kBatchSize && each.task->Promise() > 0;
   };
   progress_.set_still_improving(std::ranges::any_of(demands_, barely_begun) ||
                                 late_cut > 0.01 * model_seconds);

@@ -24,7 +24,7 @@ double TaskState::Promise() const {
   // Gains shrink as trials add up. A default that was far off suggests that more is to be found.
   const double headroom = std::clamp(holder_.gain - 1, 0.0, 0.3) + 0.1;
   return headroom * std::pow(0.7, std::min(fruitless_, kPatience)) /
-         (search_.trials() + 10 + 12 * in_flight_);
+         (search_.trials() + 10 + kBatchSize * in_flight_);
 }
 
 std::optional<Challenge> TaskState::Begin(const CostModel& model, int trials,

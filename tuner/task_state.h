@@ -11,6 +11,9 @@
 
 namespace hone {
 
+// Larger batches spread the cost of linking and of the holder; smaller ones learn sooner.
+inline constexpr int kBatchSize = 12;
+
 // A task's best schedule so far.
 struct Holder {
   std::string schedule = {};  // Empty means the default, before it has been worked out.

@@ -72,7 +72,8 @@ void Tuner::RetrainIfDue() {
   }
   // Training takes time from trials, so it waits for enough new ones to matter. With many workers,
   // that is about one batch from each.
-  retrain_at_ = proposed_ + std::clamp<int64_t>(std::ssize(samples) / 16, 8, 100) + 12 * in_flight;
+  retrain_at_ =
+      proposed_ + std::clamp<int64_t>(std::ssize(samples) / 16, 8, 100) + kBatchSize * in_flight;
   if (samples.size() < kLeastSamples) return;
   if (samples.size() > kMostSamples) {
     std::vector<Sample> some;

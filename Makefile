@@ -13,7 +13,7 @@ FUZZ_FLAGS = -O1 -gline-tables-only -fsanitize=fuzzer-no-link,address,undefined 
   -Wno-deprecated-builtins
 
 .PHONY: build setup demo test worker-arm64 test-arm64 bundle fuzz lint format \
-  bench bench-models bench-conformance bench-graphs operator-table bench-farm clean
+  bench bench-models bench-conformance bench-graphs operator-table bench-farm bench-search clean
 
 build: build/CMakeCache.txt
 	cmake --build build --parallel $(JOBS) --target hone hone-worker make-resnet
@@ -119,6 +119,12 @@ bench-farm: setup
 	build/bin/farm-bench load 1000
 	build/bin/farm-bench queries 1000000
 	build/bin/farm-bench growth 10000
+
+bench-search: setup
+	$(MAKE) build/CMakeCache.txt
+	cmake --build build --parallel $(JOBS) --target replay-bench
+	build/bin/replay-bench record build/spaces
+	build/bin/replay-bench replay build/spaces
 
 build/%-venv/ready: scripts/requirements-%.txt
 	$(PYTHON) -m venv $(@D)

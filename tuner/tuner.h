@@ -31,7 +31,7 @@ class Tuner {
     Challenge challenge;
   };
 
-  Tuner() = default;
+  explicit Tuner(uint32_t seed = 1) : random_(seed) {}
   Tuner(const Tuner&) = delete;
   Tuner& operator=(const Tuner&) = delete;
 
@@ -54,7 +54,7 @@ class Tuner {
   CostModel model_;
   int64_t proposed_ = 0;
   int64_t retrain_at_ = 0;
-  std::mt19937 random_{1};
+  std::mt19937 random_;
 };
 
 }  // namespace hone

@@ -14,17 +14,13 @@
 namespace hone {
 namespace {
 
-Status CheckCoverage(const Options& options, bool named, bool gpu,
-                     const proto::CompileReport& report) {
+Status CheckCoverage(const Options& options, bool named, const proto::CompileReport& report) {
   const std::vector<std::string> lines = DescribeTuning(report);
   if (named && report.tuned_layers() == 0 && report.layers() > 0) {
     return BadInput(
-        "{} matches no layer of this model for device class '{}' ({}). {}Run `hone tune`, or give "
+        "{} matches no layer of this model for device class '{}' ({}). Run `hone tune`, or give "
         "--no-records",
-        report.records(), report.device_class(), report.tasks(0).note(),
-        gpu ? fmt::format("Each --precision has records of its own, and this is {}. ",
-                          report.precision())
-            : "");
+        report.records(), report.device_class(), report.tasks(0).note());
   }
   if (options.require_tuned && report.tuned_layers() < report.layers()) {
     return BadInput("--require-tuned: {}", fmt::join(lines, " "));
@@ -94,8 +90,8 @@ StatusOr<Scheduled> ScheduleModel(const Options& options) {
   report.set_threads(scheduled.setting.threads);
   report.set_precision(Name(scheduled.program.precision()));
   report.set_records(records.name());
-  HONE_RETURN_IF_ERROR(CheckCoverage(options, records.named() || !options.records_from.empty(),
-                                     target.isa->gpu(), report));
+  HONE_RETURN_IF_ERROR(
+      CheckCoverage(options, records.named() || !options.records_from.empty(), report));
   return scheduled;
 }
 

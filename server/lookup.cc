@@ -57,8 +57,10 @@ Status CheckTaskCount(const std::vector<Task>& tasks) {
 
 Choice ChooseRecord(std::vector<proto::Record> records, const Task& task, const Setting& setting,
                     const std::string& device_class) {
+  const std::string precision =
+      setting.target.isa->gpu() ? fmt::format(" in {}", Name(task.workload.precision)) : "";
   std::string note =
-      records.empty() ? "no record of this conv"
+      records.empty() ? "no record of this conv" + precision
                       : fmt::format("tuned only for device class '{}'", records[0].device_class());
   std::erase_if(records,
                 [&](const proto::Record& each) { return each.device_class() != device_class; });

@@ -28,7 +28,7 @@ TEST_P(GpuCommandTest, TunesCompilesAndRuns) {
               AllOf(HasSubstr("from hone.db"), testing::Not(HasSubstr("0 of"))));
   EXPECT_THAT(Ok(On("hone compile tiny.onnx -o single.so")), HasSubstr("0 of"));
   EXPECT_THAT(Fails(2, On("hone compile tiny.onnx --tuning-records hone.db")),
-              HasSubstr("Each --precision has records of its own, and this is fp32"));
+              HasSubstr("no record of this conv in fp32"));
   const auto run = Json<proto::RunReport>(
       "hone run half.so --fill-mode random --check tiny.onnx --print-time --profile");
   EXPECT_TRUE(run.on_gpu());

@@ -34,6 +34,18 @@ TEST(PrecisionTest, OnlyWhatConvsReadIsNarrowed) {
   EXPECT_THAT(Narrowed(ProgramIn(Precision::kTf32, kChain)), testing::Each(false));
 }
 
+TEST(PrecisionTest, SquaresAndWhatIsShiftedFirstKeepTheirRange) {
+  const auto narrowed = [](const std::string& between) {
+    return Narrowed(
+        ProgramIn(Precision::kFp16,
+                  "(float[1,16,4,4] x, float[16,1,1] mean) => (float[] y) { a = Conv(x, w) " +
+                      between + " y = Conv(b, w) }"))[0];
+  };
+  EXPECT_TRUE(narrowed("b = MaxPool<kernel_shape = [2, 2]>(a)"));
+  EXPECT_FALSE(narrowed("b = GlobalLpPool(a)"));
+  EXPECT_FALSE(narrowed("m = GlobalAveragePool(a) b = Sub(a, m)"));
+}
+
 TEST(PrecisionTest, AMaskThatAConvAddsKeepsItsRange) {
   const Program program = ProgramIn(Precision::kFp16, R"(
     (float[1,16,1,1] x, bool[1,16,1,1] hide, float[1] lowest) => (float[] y) {

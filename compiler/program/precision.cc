@@ -1,43 +1,42 @@
-// Reduced precision. An activation is narrowed only where convs and pools would soon round it
-// anyway: what a normalisation, a softmax or a detector's decoding reads stays in float32.
-#include <algorithm>
+// Reduced precision. An activation is narrowed only if a conv would round it anyway. Others, such
+// as the squares under an average, or what a batch norm takes a large mean from, may not bear it.
+#include <ranges>
 
 #include "compiler/program/program.h"
 
 namespace hone {
 namespace {
 
-struct Traffic {
-  bool possible = true;
-  bool next_to_conv = false;
-  bool written_by_windows = true;
-  bool read_as_image = true;
-
-  // An attention mask, which a conv's epilogue adds, may not fit float16.
-  bool narrows() const { return possible && next_to_conv && (written_by_windows || read_as_image); }
-};
-
-std::vector<Traffic> TrafficOf(const Program& program) {
-  std::vector<Traffic> traffic(program.buffers.size());
-  for (size_t index = 0; index < traffic.size(); ++index)
-    traffic[index].possible = program.buffers[index].kind == Buffer::Kind::kWorkspace;
+// For each buffer.
+std::vector<bool> Narrowable(const Program& program) {
+  std::vector<bool> possible(program.buffers.size());
+  for (size_t index = 0; index < possible.size(); ++index)
+    possible[index] = program.buffers[index].kind == Buffer::Kind::kWorkspace;
   for (const Step& step : program.steps) {
     const Workload& workload = step.workload;
     const Stage& stage = workload.stage();
-    const auto touch = [&](const Location& location, const Operand& operand, bool able) {
-      Traffic& each = traffic[location.buffer];
-      each.possible = each.possible && able && operand.dtype == DType::kFloat32;
-      each.next_to_conv = each.next_to_conv || workload.conv() != nullptr;
-      return &each;
-    };
-    touch(step.output, workload.output, workload.routine() == nullptr)->written_by_windows &=
-        stage.windowed();
+    if (workload.routine() != nullptr || workload.output.dtype != DType::kFloat32)
+      possible[step.output.buffer] = false;
     for (int index = 0; index < std::ssize(step.inputs); ++index) {
-      touch(step.inputs[index], workload.inputs[index], stage.windowed() && index != stage.weights)
-          ->read_as_image &= stage.prologue == Formula::Input(index);
+      const Formula input = Formula::Input(index);
+      if (!stage.windowed() || index == stage.weights ||
+          (stage.prologue != input && stage.prologue.Contains(input)))
+        possible[step.inputs[index].buffer] = false;
     }
   }
-  return traffic;
+  std::vector<bool> narrowed(possible.size());
+  for (const Step& step : std::views::reverse(program.steps)) {
+    const Stage& stage = step.workload.stage();
+    const auto* pool = std::get_if<Pool>(&stage.anchor);
+    // Rounding before a maximum is the same as rounding after it.
+    const bool passes_on = pool != nullptr && pool->kind == Pool::Kind::kMax &&
+                           stage.epilogue == Formula::Result() && narrowed[step.output.buffer];
+    if (stage.prologue.op != Formula::Op::kInput || (step.workload.conv() == nullptr && !passes_on))
+      continue;
+    const int image = step.inputs[stage.prologue.index].buffer;
+    narrowed[image] = possible[image];
+  }
+  return narrowed;
 }
 
 }  // namespace
@@ -47,9 +46,9 @@ void ApplyPrecision(Program& program, Precision precision) {
     if (step.workload.conv() != nullptr) step.workload.precision = precision;
   }
   if (precision != Precision::kFp16) return;
-  const std::vector<Traffic> traffic = TrafficOf(program);
+  const std::vector<bool> narrowed = Narrowable(program);
   const auto narrow = [&](Location& location, Operand& operand) {
-    if (!traffic[location.buffer].narrows()) return;
+    if (!narrowed[location.buffer]) return;
     location.offset /= 2;
     operand.dtype = DType::kFloat16;
   };
@@ -58,8 +57,8 @@ void ApplyPrecision(Program& program, Precision precision) {
     for (size_t index = 0; index < step.inputs.size(); ++index)
       narrow(step.inputs[index], step.workload.inputs[index]);
   }
-  for (size_t index = 0; index < traffic.size(); ++index) {
-    if (traffic[index].narrows()) program.buffers[index].bytes /= 2;
+  for (size_t index = 0; index < narrowed.size(); ++index) {
+    if (narrowed[index]) program.buffers[index].bytes /= 2;
   }
 }
 

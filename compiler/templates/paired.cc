@@ -52,8 +52,7 @@ class Paired {
         pixels_(flat_.output.shape[kWidthAxis]),
         taps_(conv_.height.kernel * conv_.width.kernel),
         depth_(taps_ * conv_.channels),
-        pairing_(depth_, lanes_),
-        pitch_(SpreadPitch(pairing_.row_floats(), lanes_)),
+        pitch_(SpreadPitch(Pairing::RowFloats(depth_, lanes_), lanes_)),
         prologue_operations_(OperationCount(workload.stage().prologue)),
         epilogue_operations_(OperationCount(workload.stage().epilogue)) {}
 
@@ -61,7 +60,8 @@ class Paired {
     // With fewer, weights that are inputs would take longer to prepare than pairing saves.
     constexpr int64_t kLeastPixels = 32;
     const Target& target = setting_.target;
-    if (!Pairing::Pays(target, depth_) || pixels_ < kLeastPixels || conv_.channels < lanes_)
+    if (!target.has_spare_adders() || depth_ < int64_t{3} * lanes_ || pixels_ < kLeastPixels ||
+        conv_.channels < lanes_)
       return {};
     std::vector<Knobs> space(1);
     Vary(space, &Knobs::vectors, VectorChoices(target, TileOf({}), conv_.filters, pixels_));
@@ -97,8 +97,8 @@ class Paired {
          .shared = false,
          .prefetch = k.prefetch != 0,
          .prepare_cycles =
-             real(pixels_) * (pairing_.CyclesToPrepareRow() + real(4 * taps_) +
-                              real(CeilDiv(depth_, lanes_)) * (prologue_operations_ - 1) / 2),
+             real(pixels_) * (20 + real(4 * taps_) +
+                              real(CeilDiv(depth_, lanes_)) * (4 + prologue_operations_ / 2)),
          .arithmetic_cycles =
              panels * real(depth_) * CyclesAcross(plan.tile, pixels_, slab_stays ? 1 : 2),
          .finish_cycles = panels * (real(pixels_ * k.vectors) * (3 + epilogue_operations_ / 2) +
@@ -117,15 +117,15 @@ class Paired {
         {MakePhase("paired", workload_.inputs.size(), plan.blocks * plan.filter_parts,
                    [&](Builder& b, const Expr& part) { EmitPart(b, k, plan, part); })}};
     kernel.scratch_bytes = k.rows * (plan.tile.width() + plan.most_tiles * pitch_) * kFloatBytes;
+    const Pairing pairing(plan.panels);
     const auto fill = [&](Builder& b, const PackingSite& site) {
       b.For(taps_, [&](const Expr& tap) {
         const Point at = Unflatten(b, tap, {conv_.height.kernel, conv_.width.kernel});
-        site.store_row(pairing_.RowOf(b, 0, b.Let(tap * conv_.channels + site.channel)),
+        site.store_row(pairing.RowOf(b, b.Let(tap * conv_.channels + site.channel)),
                        site.load_tap(at[0], at[1]));
       });
     };
-    return pairing_.Complete(WithPackedWeights(std::move(kernel), workload_, plan.panels, fill),
-                             plan.panels);
+    return pairing.Complete(WithPackedWeights(std::move(kernel), workload_, plan.panels, fill));
   }
 
  private:
@@ -146,7 +146,7 @@ class Paired {
             .paired_depth = depth_};
   }
   Panels PanelsOf(const Knobs& k) const {
-    return {1, conv_.filters, lanes_, k.vectors, pairing_.slab_rows()};
+    return {1, conv_.filters, lanes_, k.vectors, depth_ + Pairing::kLeadingRows};
   }
   Plan PlanOf(const Knobs& k) const {
     const Panels panels = PanelsOf(k);
@@ -190,12 +190,21 @@ class Paired {
     const Point at = Unflatten(b, part, {plan.filter_parts, plan.blocks});
     const Range panels = Share(b, at[0], plan.filter_parts, plan.panels.count());
     const Range tiles = Share(b, at[1], plan.blocks, plan.tiles);
+    const Pairing pairing(plan.panels);
     const Expr weights = b.argument(workload_.stage().weights);
     const Expr rows = b.Let(b.scratch() + k.rows * plan.tile.width());
     const Expr first = b.Let(tiles.begin * k.rows);
-    b.For(first, Min(tiles.end * k.rows, pixels_), [&](const Expr& pixel) {
-      pairing_.PrepareRow(b, weights, plan.panels, 0, b.Let(rows + (pixel - first) * pitch_),
-                          [&](const Pairing::Put& put) { GatherRow(b, pixel, put); });
+    const Expr count = b.Let(Min(tiles.end * k.rows, pixels_) - first);
+    // As many as stay in the first cache between the two passes.
+    const int64_t together = std::max<int64_t>(1, 2048 / pitch_);
+    b.For((count + (together - 1)) / together, [&](const Expr& turn) {
+      const Range some = {b.Let(turn * together), b.Let(Min((turn + 1) * together, count))};
+      b.For(some.begin, some.end, [&](const Expr& row) {
+        pairing.FillRow(b, weights, b.Let(rows + row * pitch_),
+                        [&](const Pairing::Put& put) { GatherRow(b, b.Let(first + row), put); });
+      });
+      b.For(some.begin, some.end,
+            [&](const Expr& row) { pairing.ScaleRow(b, b.Let(rows + row * pitch_)); });
     });
     b.For(panels.begin, panels.end, [&](const Expr& panel) {
       const Panels::Place place = plan.panels.Locate(b, panel);
@@ -210,7 +219,7 @@ class Paired {
         if (k.prefetch != 0) product.lookahead = {plan.tiles / plan.blocks, position};
         product.errand_count = tile.rows;
         product.errand = [&](const Expr& row) { output.Prefetch({0, 0, 0, row}, tile.width()); };
-        FinishTile(b, tile, pairing_.Multiply(b, tile, product), output, plan.panels, place,
+        FinishTile(b, tile, pairing.Multiply(b, tile, product), output, plan.panels, place,
                    b.scratch());
       });
     });
@@ -224,7 +233,6 @@ class Paired {
   const int64_t pixels_;
   const int64_t taps_;
   const int64_t depth_;
-  const Pairing pairing_;
   const int64_t pitch_;
   const double prologue_operations_;
   const double epilogue_operations_;

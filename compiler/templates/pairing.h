@@ -16,43 +16,48 @@
 
 namespace hone {
 
-// For `slabs` matrices of the same depth, in each panel.
 class Pairing {
  public:
-  Pairing(int64_t depth, int lanes, int64_t slabs = 1)
-      : depth_(depth), lanes_(lanes), slabs_(slabs) {}
+  // `panels` have kLeadingRows before their weights: what sums start from, and their scales.
+  static constexpr int64_t kLeadingRows = 2;
 
-  static bool Pays(const Target& target, int64_t depth);
+  explicit Pairing(const Panels& panels)
+      : panels_(panels), depth_(panels.rows - kLeadingRows), lanes_(panels.lanes) {}
 
-  // A slab has two rows before its weights: what its sums start from, and their scales.
-  int64_t slab_rows() const { return depth_ + 2; }
-  // The row of a panel that holds a level.
-  Expr RowOf(Builder& b, const Expr& slab, const Expr& level) const;
+  // The row of a panel that holds a level of the depth.
+  Expr RowOf(Builder& b, const Expr& level) const;
   // Adds to a packer that has filled those rows.
-  Implementation Complete(Implementation made, const Panels& panels) const;
+  Implementation Complete(Implementation made) const;
 
   // A row of activations has the same two numbers after its elements.
-  int64_t row_floats() const { return RoundUp(depth_, lanes_) + lanes_; }
-  double CyclesToPrepareRow() const;
+  static int64_t RowFloats(int64_t depth, int lanes) { return RoundUp(depth, lanes) + lanes; }
 
-  // Makes a row ready. `fill` gives each vector of the row to `put`, with its level and its count.
+  // Two calls make a row ready. The second waits for the first, so other rows' should come between.
+  // `fill` gives each vector of the row to `put`, with its level and its count.
   using Put = std::function<void(const Expr& level, const Expr& count, const Expr& value)>;
-  void PrepareRow(Builder& b, const Expr& weights, const Panels& panels, const Expr& slab,
-                  const Expr& row, const std::function<void(const Put&)>& fill) const;
+  void FillRow(Builder& b, const Expr& weights, const Expr& row,
+               const std::function<void(const Put&)>& fill) const;
+  void ScaleRow(Builder& b, const Expr& row) const;
 
-  // The tile's sums. `product` has the rows and the start of the slab, and needs no axes.
+  // The tile's sums. `product` has the rows and the start of a panel, and needs no axes.
   Sums Multiply(Builder& b, const RegisterTile& tile, Product product) const;
 
  private:
-  int64_t paired_levels() const { return depth_ / (3 * lanes_) * (3 * lanes_); }
-  Expr LevelScales(const Expr& weights, const Panels& panels, const Expr& slab) const;
-  Phase SizeFilters(const Panels& panels) const;
-  Phase ScaleLevels(const Panels& panels) const;
-  Phase ScaleFilters(const Panels& panels) const;
+  int64_t run() const { return int64_t{3} * lanes_; }
+  int64_t paired_levels() const { return depth_ / run() * run(); }
+  Expr LevelScales(const Expr& weights) const {
+    return weights + panels_.count() * panels_.floats();
+  }
+  // `body` gets the start of each vector of filters.
+  Phase ForEachFilterVector(const char* name,
+                            const std::function<void(Builder&, const Expr&)>& body) const;
+  Expr LargestOfFilters(Builder& b, const Expr& filters) const;
+  void ScaleLevel(Builder& b, const Expr& level) const;
+  void ScaleFilters(Builder& b, const Expr& filters) const;
 
+  Panels panels_;
   int64_t depth_;
-  int64_t lanes_;
-  int64_t slabs_;
+  int lanes_;
 };
 
 }  // namespace hone

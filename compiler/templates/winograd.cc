@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "compiler/templates/blocking.h"
-#include "compiler/templates/pairing.h"
+#include "compiler/templates/register_tile.h"
 #include "compiler/templates/template.h"
 #include "compiler/templates/winograd_patches.h"
 
@@ -30,11 +30,10 @@ class Winograd {
     // Store the weights transformed only down their columns, and finish them in the inner loop. It
     // trades arithmetic for memory traffic.
     int64_t compact = 0;
-    int64_t paired = 0;
   };
 
   static constexpr const char* kName = "winograd";
-  static constexpr std::array<Knob<Knobs>, 11> kKnobs = {
+  static constexpr std::array<Knob<Knobs>, 10> kKnobs = {
       {{"tile_h", &Knobs::tile_h, 1, 7},
        {"tile_w", &Knobs::tile_w, 1, 7},
        {"rows", &Knobs::rows, 1, 32},
@@ -44,8 +43,7 @@ class Winograd {
        {"filter_parts", &Knobs::filter_parts, 1, kMany},
        {"shared", &Knobs::shared, 0, 1},
        {"prefetch", &Knobs::prefetch, 0, 1},
-       {"compact", &Knobs::compact, 0, 1},
-       {"paired", &Knobs::paired, 0, 1}}};
+       {"compact", &Knobs::compact, 0, 1}}};
 
   static bool Applies(const Workload& workload) {
     // With fewer channels, the transforms cost more than they save.
@@ -64,6 +62,7 @@ class Winograd {
         setting_(setting),
         lanes_(setting.target.lanes()),
         by_lane_(MultipliesByLane(setting.target)),
+        pitch_(SpreadPitch(conv_.channels, lanes_)),
         prologue_operations_(OperationCount(workload.stage().prologue)),
         epilogue_operations_(OperationCount(workload.stage().epilogue)) {}
 
@@ -78,9 +77,6 @@ class Winograd {
     // Of two patches that mirror each other on a square image, one is enough.
     std::erase_if(
         space, [&](const Knobs& k) { return conv_.height == conv_.width && k.tile_h > k.tile_w; });
-    Vary(space, &Knobs::paired, [&](const Knobs& k) {
-      return k.compact == 0 && Pairing::Pays(target, conv_.channels) ? Shape{0, 1} : Shape{0};
-    });
     Vary(space, &Knobs::vectors, [&](const Knobs& k) {
       return VectorChoices(target, PlanOf(k).tile, conv_.filters, PlanOf(k).patches);
     });
@@ -90,16 +86,15 @@ class Winograd {
          [&](const Knobs& k) { return FilterPartChoices(setting_, PlanOf(k).panels); });
     Vary(space, &Knobs::blocks, [&](const Knobs& k) {
       const Plan plan = PlanOf(k);
-      return BlockChoices(setting_, plan.tiles,
-                          plan.points * plan.patches * plan.pitch * kFloatBytes, k.filter_parts);
+      return BlockChoices(setting_, plan.tiles, plan.points * plan.patches * pitch_ * kFloatBytes,
+                          k.filter_parts);
     });
     Vary(space, &Knobs::shared, [&](const Knobs& k) {
       return MayPrepareOnce(setting_, k.filter_parts) ? Shape{0, 1} : Shape{0};
     });
     Vary(space, &Knobs::prefetch, Shape{1, 0});
     Vary(space, &Knobs::unroll, [&](const Knobs& k) {
-      return !by_lane_ && k.compact + k.paired == 0 && k.rows * k.vectors <= 16 ? Shape{1, 4}
-                                                                                : Shape{1};
+      return !by_lane_ && k.compact == 0 && k.rows * k.vectors <= 16 ? Shape{1, 4} : Shape{1};
     });
     return space;
   }
@@ -113,8 +108,6 @@ class Winograd {
     if ((k.tile_h > 1 && conv_.height.kernel == 1) || (k.tile_w > 1 && conv_.width.kernel == 1)) {
       return "an axis with one tap has nothing to transform";
     }
-    if (k.compact != 0 && k.paired != 0)
-      return "paired weights must be whole before the inner loop";
     if (k.compact != 0 && k.tile_w == 1)
       return "there is no transform along the rows to leave for later";
     return k.tile_h * k.tile_w == 1 ? "a patch of one output is the direct algorithm" : nullptr;
@@ -137,18 +130,17 @@ class Winograd {
          .panels = plan.panels,
          .shared = k.shared != 0,
          .prefetch = k.prefetch != 0,
-         .prepare_cycles = grids * real(CeilDiv(conv_.channels, lanes_)) *
-                               (per_point + prologue_operations_ / 2) +
-                           (k.paired != 0 ? grids * PairingOf(plan).CyclesToPrepareRow() : 0),
+         .prepare_cycles =
+             grids * real(CeilDiv(conv_.channels, lanes_)) * (per_point + prologue_operations_ / 2),
          .arithmetic_cycles =
              products * real(conv_.channels) * CyclesAcross(plan.tile, plan.patches, 2),
          .finish_cycles =
              products * real(plan.tiles) * 20 +
-             output_vectors * (real(plan.points) * (per_point + real(k.paired)) +
+             output_vectors * (real(plan.points) * per_point +
                                real(k.tile_h * k.tile_w) * (2 + epilogue_operations_ / 2)),
          .input_bytes = real(conv_.batch * conv_.channels * conv_.height.input * conv_.width.input *
                              kFloatBytes),
-         .prepared_bytes = grids * real(plan.pitch * kFloatBytes),
+         .prepared_bytes = grids * real(pitch_ * kFloatBytes),
          .partial_bytes = real(plan.points * plan.product_stride * kFloatBytes),
          .slab_bytes = real(conv_.channels * plan.tile.taps * plan.tile.width() * kFloatBytes)},
         setting_);
@@ -168,25 +160,17 @@ class Winograd {
           "winograd_input", workload_.inputs.size(), parts, [&](Builder& b, const Expr& part) {
             const Range patches = Share(b, part, parts, plan.patches);
             b.For(patches.begin, patches.end, [&](const Expr& patch) {
-              EmitInput(b, k, plan, transforms, patch,
-                        b.Let(SharedMemory(b, workload_) + patch * plan.pitch));
+              transforms.Input(b, patch, SharedMemory(b, workload_) + patch * pitch_,
+                               plan.grid_stride);
             });
           }));
     }
     kernel.phases.push_back(
         MakePhase("winograd", workload_.inputs.size(), plan.blocks * plan.filter_parts,
                   [&](Builder& b, const Expr& part) { EmitPart(b, k, plan, transforms, part); }));
-    const Pairing pairing = PairingOf(plan);
-    const auto fill = [&](Builder& b, PackingSite site) {
-      if (k.paired != 0) {
-        site.store_row = [&, store = site.store_row](const Expr& row, const Expr& value) {
-          store(pairing.RowOf(b, b.Let(row / conv_.channels), b.Let(row % conv_.channels)), value);
-        };
-      }
-      transforms.Filter(b, site, k.compact != 0);
-    };
-    Implementation made = WithPackedWeights(std::move(kernel), workload_, plan.panels, fill);
-    return k.paired != 0 ? pairing.Complete(std::move(made), plan.panels) : made;
+    return WithPackedWeights(
+        std::move(kernel), workload_, plan.panels,
+        [&](Builder& b, const PackingSite& site) { transforms.Filter(b, site, k.compact != 0); });
   }
 
  private:
@@ -198,7 +182,6 @@ class Winograd {
     int64_t tiles = 0, blocks = 0, filter_parts = 0, most_tiles = 0;
     // Floats from one point to the next, in the transformed input and in a panel's products.
     int64_t grid_stride = 0, product_stride = 0;
-    int64_t pitch = 0;  // From one patch to the next.
   };
 
   // One block under one panel.
@@ -232,8 +215,6 @@ class Winograd {
     return tiles;
   }
 
-  Pairing PairingOf(const Plan& plan) const { return {conv_.channels, lanes_, plan.points}; }
-
   Plan PlanOf(const Knobs& k) const {
     Plan plan(conv_, k.tile_h, k.tile_w);
     const bool compact = k.compact != 0;
@@ -243,36 +224,16 @@ class Winograd {
                  by_lane_,
                  k.unroll,
                  compact ? 2 : 1,
-                 compact ? conv_.width.kernel : 1,
-                 k.paired * conv_.channels};
-    const int64_t slab_rows = k.paired != 0 ? PairingOf(plan).slab_rows() : conv_.channels;
-    plan.pitch = SpreadPitch(k.paired != 0 ? PairingOf(plan).row_floats() : conv_.channels, lanes_);
+                 compact ? conv_.width.kernel : 1};
     plan.panels = {1, conv_.filters, lanes_, k.vectors,
-                   plan.points_h * (compact ? conv_.width.kernel : plan.points_w) * slab_rows};
+                   plan.points_h * (compact ? conv_.width.kernel : plan.points_w) * conv_.channels};
     plan.tiles = CeilDiv(plan.patches, k.rows);
     plan.blocks = std::min(k.blocks, plan.tiles);
     plan.filter_parts = std::min(k.filter_parts, plan.panels.count());
     plan.most_tiles = CeilDiv(plan.tiles, plan.blocks);
-    plan.grid_stride =
-        OddLines((k.shared != 0 ? plan.patches : plan.most_tiles * k.rows) * plan.pitch);
+    plan.grid_stride = OddLines((k.shared != 0 ? plan.patches : plan.most_tiles * k.rows) * pitch_);
     plan.product_stride = OddLines(plan.most_tiles * k.rows * plan.tile.width());
     return plan;
-  }
-
-  void EmitInput(Builder& b, const Knobs& k, const Plan& plan, const PatchTransforms& transforms,
-                 const Expr& patch, const Expr& grid) const {
-    transforms.Input(b, patch, grid, plan.grid_stride);
-    if (k.paired == 0) return;
-    b.For(plan.points, [&](const Expr& point) {
-      const Expr row = b.Let(grid + point * plan.grid_stride);
-      PairingOf(plan).PrepareRow(
-          b, b.argument(workload_.stage().weights), plan.panels, point, row,
-          [&](const Pairing::Put& put) {
-            ForEachVector(b, conv_.channels, lanes_, [&](const Expr& channel, int64_t count) {
-              put(channel, count, ir::Load(row + channel, {lanes_, count}));
-            });
-          });
-    });
   }
 
   void EmitPart(Builder& b, const Knobs& k, const Plan& plan, const PatchTransforms& transforms,
@@ -283,12 +244,12 @@ class Winograd {
     const Range patches = {b.Let(tiles.begin * k.rows),
                            b.Let(Min(tiles.end * k.rows, plan.patches))};
     const Expr products = b.Let(b.scratch() + transforms.scratch_floats());
-    const Expr grids = b.Let(k.shared != 0 ? SharedMemory(b, workload_) + patches.begin * plan.pitch
+    const Expr grids = b.Let(k.shared != 0 ? SharedMemory(b, workload_) + patches.begin * pitch_
                                            : products + plan.points * plan.product_stride);
     if (k.shared == 0) {
       b.For(patches.begin, patches.end, [&](const Expr& patch) {
-        EmitInput(b, k, plan, transforms, patch,
-                  b.Let(grids + (patch - patches.begin) * plan.pitch));
+        transforms.Input(b, patch, b.Let(grids + (patch - patches.begin) * pitch_),
+                         plan.grid_stride);
       });
     }
     b.For(panels.begin, panels.end, [&](const Expr& panel) {
@@ -327,11 +288,10 @@ class Winograd {
                 const Work& work, const Visit& visit) const {
     const Expr position = b.Let(visit.index - work.tiles.begin);
     const Expr first_point = b.Let(visit.slab * (plan.points / visit.slabs));
-    Product product = {
-        work.grids + first_point * plan.grid_stride + position * (k.rows * plan.pitch),
-        plan.pitch,
-        {{conv_.channels, 1}},
-        b.Let(work.weights + visit.slab * (plan.panels.floats() / visit.slabs))};
+    Product product = {work.grids + first_point * plan.grid_stride + position * (k.rows * pitch_),
+                       pitch_,
+                       {{conv_.channels, 1}},
+                       b.Let(work.weights + visit.slab * (plan.panels.floats() / visit.slabs))};
     if (k.prefetch != 0) {
       const int64_t least_tiles = plan.tiles / plan.blocks;
       product.lookahead = {least_tiles * visit.turns, visit.turn * least_tiles + position};
@@ -355,9 +315,8 @@ class Winograd {
                                   plan.panels, work.place);
       });
     };
-    const Sums sums =
-        k.paired != 0 ? PairingOf(plan).Multiply(b, visit.tile, product) : ZeroSums(b, visit.tile);
-    if (k.paired == 0) Accumulate(b, visit.tile, product, sums);
+    const Sums sums = ZeroSums(b, visit.tile);
+    Accumulate(b, visit.tile, product, sums);
     const Expr results = b.Let(work.products + first_point * plan.product_stride +
                                position * (k.rows * visit.tile.width()));
     const size_t each = sums.size() / visit.points.size();
@@ -372,6 +331,7 @@ class Winograd {
   const Setting& setting_;
   const int lanes_;
   const bool by_lane_;
+  const int64_t pitch_;
   const double prologue_operations_;
   const double epilogue_operations_;
 };

@@ -1,5 +1,6 @@
 """Turns a recipe into a model file and a file of inputs."""
 
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -65,3 +66,14 @@ def export(recipe: Recipe, model_path: Path, inputs_path: Path) -> None:
         onnx.save(model, model_path)
     onnx.checker.check_model(model_path)
     np.savez(inputs_path, **{name: value.numpy() for name, value in inputs.items()})
+
+
+def export_missing(recipes: dict[str, Recipe], folder: Path) -> None:
+    """Writes NAME.onnx and NAME.npz. Those that are there are kept."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, recipe in recipes.items():
+        # The inputs are written last, so an interrupted export is done again.
+        model, inputs = folder / f"{name}.onnx", folder / f"{name}.npz"
+        if not (model.exists() and inputs.exists()):
+            print(f"Exporting {name}", file=sys.stderr)
+            export(recipe, model, inputs)

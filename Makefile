@@ -1,6 +1,7 @@
 JOBS ?= $(shell nproc)
 PYTHON ?= python3
 CMAKE_FLAGS ?=
+SUITE ?= eight
 FUZZERS ?= npz import
 FUZZ_SECONDS ?= 600
 SOURCES = $(shell find . -path ./build -prune -o \( -name '*.cc' -o -name '*.c' -o -name '*.h' \) -print)
@@ -13,7 +14,8 @@ FUZZ_FLAGS = -O1 -gline-tables-only -fsanitize=fuzzer-no-link,address,undefined 
   -Wno-deprecated-builtins
 
 .PHONY: build setup demo test worker-arm64 test-arm64 bundle fuzz lint format \
-  bench bench-models bench-conformance bench-graphs operator-table bench-farm bench-search clean
+  bench bench-tvm bench-models bench-conformance bench-graphs operator-table bench-farm \
+  bench-search clean
 
 build: build/CMakeCache.txt
 	cmake --build build --parallel $(JOBS) --target hone hone-worker make-resnet
@@ -87,15 +89,21 @@ operator-table: build/CMakeCache.txt
 bench:
 	scripts/install-packages build python
 	$(MAKE) build build/bench-venv/ready
-	build/bench-venv/bin/python bench/export_models.py --bin build/bin --folder build/models
-	build/bench-venv/bin/python bench/compare.py --bin build/bin --folder build/models \
-	  --seconds 60 --repeat 100 $(BENCH_FLAGS)
+	build/bench-venv/bin/python bench/export_models.py --suite $(SUITE) --folder build/$(SUITE)
+	build/bench-venv/bin/python bench/compare.py --bin build/bin --folder build/$(SUITE) $(BENCH_FLAGS)
+
+bench-tvm:
+	scripts/install-packages build python
+	$(MAKE) build build/bench-venv/ready
+	build/bench-venv/bin/python bench/export_models.py --models resnet18 --folder build/eight
+	build/bench-venv/bin/python bench/tuning_time.py build/eight/resnet18.onnx --bin build/bin \
+	  --minutes 30 $(BENCH_FLAGS)
 
 bench-models:
 	scripts/install-packages build python
 	$(MAKE) build build/bench-venv/ready
 	build/bench-venv/bin/python bench/export_zoo.py --folder build/zoo
-	build/bench-venv/bin/python bench/compare.py --bin build/bin \
+	build/bench-venv/bin/python bench/compare.py --bin build/bin --peers onnxruntime --seconds 10 \
 	  --folder $(wildcard ../shared/models) build/zoo $(BENCH_FLAGS)
 
 bench-conformance:

@@ -1,86 +1,59 @@
-"""Tunes each model, and times it beside ONNX Runtime: alternating, each in its own process."""
+"""Tunes each model, and times it beside its peers: alternating, each in its own process."""
 
 import argparse
-import statistics
+import json
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-from racing import Command, Finished, ModelError, check_outputs, play_round, print_row, ratio, run
+from ceiling import measure_ceiling, profile_layers
+from modules import compile_module, module_command, tune
+from peers import REFERENCE, TITLES, script
+from racing import ModelError, ratio
+from results import HONE, LONG, TUNED, UNTUNED, Model, series, side_name
+from rounds import add_race_arguments, race
 from subjects import Subject, find_subjects
-
-MAX_RELATIVE_ERROR = 1e-4
-MIN_ROUNDS = 2
-PEER = "peer"
-COLUMNS = [
-    "Model",
-    "ONNX Runtime, ms",
-    "Untuned",
-    "Tuned",
-    "Tuned over untuned",
-    "Error",
-    "Trials a second",
-    "Compile",
-]
+from tables import print_results
 
 
-def race(
-    commands: dict[str, Command], inputs: list[Path], args: argparse.Namespace, work: Path
-) -> tuple[dict[str, list[float]], float]:
-    """Returns each side's median milliseconds in each round, and the largest error."""
-    errors: list[float] = []
-
-    def play(index: int, repeat: int) -> dict[str, Finished]:
-        finished = play_round(commands, index, inputs[index % len(inputs)], repeat, work)
-        errors.extend(
-            check_outputs(side, PEER, MAX_RELATIVE_ERROR, work) for side in commands if side != PEER
-        )
-        return finished
-
-    # A first round shows what loading and one run cost. Loading gets at most half of the time.
-    probe = play(0, 1).values()
-    loading = sum(finished.seconds for finished in probe)
-    latency = sum(finished.report["median_ms"] for finished in probe) / 1e3
-    rounds = min(args.rounds, max(MIN_ROUNDS, int(args.seconds / 2 / loading)))
-    repeat = min(args.repeat, max(1, int((args.seconds / rounds - loading) / latency)))
-    played = [play(index, repeat) for index in range(rounds)]
-    times = {side: [each[side].report["median_ms"] for each in played] for side in commands}
-    return times, max(errors)
+def measure(
+    subject: Subject, ceiling: dict[str, float], args: argparse.Namespace, work: Path
+) -> Model:
+    compiled = compile_module(subject, UNTUNED, None, args, work)
+    model: Model = {
+        "compile": {"seconds": compiled.seconds, "peak_megabytes": compiled.peak_megabytes}
+    }
+    modules = {UNTUNED: module_command(UNTUNED, args)}
+    for side, budget in {TUNED: args.time_budget, LONG: args.long_budget}.items():
+        if budget and not args.no_tune:
+            log, report = tune(subject, budget, args.records or work, args, work)
+            built = compile_module(subject, side, log, args, work).report
+            search = {key: built[key] for key in ("tuned_layers", "layers")}
+            model.setdefault("search", search | {"trials_per_second": report["trials_per_second"]})
+            modules[side] = module_command(side, args)
+    model["sides"] = race(subject, modules, args.peers, args, work)
+    if ceiling:
+        inputs = subject.input_files(work)[0]
+        model["layers"] = profile_layers(side_name(model, HONE), inputs, ceiling, args, work)
+    return model
 
 
-def measure(subject: Subject, args: argparse.Namespace, work: Path) -> dict[str, str]:
-    """Returns the cells of a row, by column."""
-    hone = args.bin.resolve() / "hone"
-    inputs = subject.input_files(work)
-    threads = ["--threads", str(args.threads)]
-    flags: Command = [subject.model, "--json", "--target", args.target, *threads]
-    compiled = run("compile", [hone, "compile", *flags, "-o", "untuned.so"], work)
-    cells = {"Compile": f"{compiled.seconds:.1f} s, {compiled.peak_megabytes:.0f} MB"}
-    sides = ["untuned"]
-    if not args.no_tune:
-        tuned = run("tune", [hone, "tune", *flags, "--time-budget", args.time_budget], work)
-        run("tuned compile", [hone, "compile", *flags, "--require-tuned", "-o", "tuned.so"], work)
-        cells["Trials a second"] = f"{tuned.report['trials_per_second']:.0f}"
-        sides.append("tuned")
-
-    peer_script = Path(__file__).resolve().parent / "run_onnxruntime.py"
-    commands: dict[str, Command] = {PEER: [sys.executable, peer_script, subject.model, *threads]}
-    for side in sides:
-        commands[side] = [hone, "run", f"{side}.so", "--print-time", "--json", *threads]
-    times, error = race(commands, inputs, args, work)
-    peer_ms = statistics.median(times[PEER])
-    cells["ONNX Runtime, ms"] = f"{peer_ms:.{3 if peer_ms < 1 else 2}f}"
-    cells["Untuned"] = ratio(times[PEER], times["untuned"])
-    cells["Error"] = f"{error:.1e}"
-    if not args.no_tune:
-        cells["Tuned"] = ratio(times[PEER], times["tuned"])
-        cells["Tuned over untuned"] = ratio(times["untuned"], times["tuned"])
-    return cells
+def reshaped(subject: Subject, args: argparse.Namespace) -> Subject:
+    """The same architecture, exported again at --batch and --image, now or before."""
+    folder = args.cache.resolve() / f"batch{args.batch}-image{args.image or 'usual'}"
+    model, inputs = folder / f"{subject.name}.onnx", folder / f"{subject.name}.npz"
+    if not (model.exists() and inputs.exists()):
+        flags = ["--folder", str(folder), "--models", subject.name, "--batch", str(args.batch)]
+        flags += ["--image", str(args.image)] if args.image else []
+        if subprocess.run([*script("export_models"), *flags], stdout=sys.stderr).returncode:
+            raise ModelError("it cannot be exported at this --batch and --image")
+    return Subject(subject.name, model, [inputs])
 
 
 def parse_arguments() -> tuple[argparse.Namespace, list[Subject]]:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--bin", type=Path, required=True, help="the folder with hone")
+    add_race_arguments(parser)
     parser.add_argument(
         "--folder",
         type=Path,
@@ -89,14 +62,27 @@ def parse_arguments() -> tuple[argparse.Namespace, list[Subject]]:
         help="what an exporter wrote, or models in ONNX's test-folder layout",
     )
     parser.add_argument("--models", nargs="+", help="default: all in the folders")
-    parser.add_argument("--target", default="native")
-    parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--time-budget", default="60s", help="for tuning each model")
-    parser.add_argument("--no-tune", action="store_true")
-    parser.add_argument("--seconds", type=float, default=10, help="for timing each model")
-    parser.add_argument("--rounds", type=int, default=8, help="at most")
-    parser.add_argument("--repeat", type=int, default=1000, help="runs in a round, at most")
+    parser.add_argument("--batch", type=int, default=1, help="for export_models.py's models")
+    parser.add_argument("--image", type=int, help="their height and width")
+    parser.add_argument(
+        "--peers",
+        nargs="+",
+        choices=TITLES,
+        default=["openvino", "ncnn", "tvm"],
+        help="ONNX Runtime always runs: its outputs are the reference. tvm is in NHWC",
+    )
+    parser.add_argument("--tvm-minutes", type=float, default=5, help="for tuning each model")
+    parser.add_argument("--time-budget", default="60s", help="for hone's tuning of each model")
+    tuning = parser.add_mutually_exclusive_group()
+    tuning.add_argument("--long-budget", help="also tune for this long, such as 10m, and compare")
+    tuning.add_argument("--no-tune", action="store_true")
+    parser.add_argument("--records", type=Path, help="keep tuning logs here, and reuse them")
+    parser.add_argument("--layers", action="store_true", help="each layer's share of the ceiling")
+    parser.add_argument("--json", type=Path, default=Path("build/bench.json"), help="the results")
     args = parser.parse_args()
+    args.peers = list(dict.fromkeys([REFERENCE, *args.peers]))
+    if min(args.rounds, args.repeat, args.threads, args.batch) < 1:
+        parser.error("--rounds, --repeat, --threads and --batch must be 1 or more")
     subjects = [subject for folder in args.folder for subject in find_subjects(folder.resolve())]
     names = [subject.name for subject in subjects]
     if not subjects:
@@ -108,19 +94,26 @@ def parse_arguments() -> tuple[argparse.Namespace, list[Subject]]:
 
 def main() -> None:
     args, subjects = parse_arguments()
-    print_row(COLUMNS)
-    print_row(["---"] * len(COLUMNS))
-    failed = []
+    ceiling = measure_ceiling(args) if args.layers else {}
+    models: list[Model] = []
+    settings = {key: value for key, value in vars(args).items() if not isinstance(value, Path)}
+    del settings["folder"]
+    results = {"settings": settings, "ceiling": ceiling, "models": models}
+    args.json.parent.mkdir(parents=True, exist_ok=True)
     for subject in subjects:
-        # A new folder, so that each model starts with an empty log.
         with tempfile.TemporaryDirectory() as work:
             try:
-                cells = measure(subject, args, Path(work))
+                shaped = reshaped(subject, args) if args.batch > 1 or args.image else subject
+                model = measure(shaped, ceiling, args, Path(work))
+                outcome = f"{ratio(series(model, REFERENCE), series(model, HONE))} ONNX Runtime"
             except (ModelError, OSError) as error:
-                cells = {"Error": f"FAILED: {error}"}
-                failed.append(subject.name)
-        print_row([subject.name, *(cells.get(column, "") for column in COLUMNS[1:])])
-    if failed:
+                model, outcome = {"failure": str(error)}, f"FAILED: {error}"
+        print(f"{subject.name}: {outcome}", file=sys.stderr)
+        models.append({"name": subject.name, **model})
+        # After each model, so that an interrupted run keeps what it has measured.
+        args.json.write_text(json.dumps(results, indent=1))
+    print_results(results)
+    if failed := [model["name"] for model in models if "failure" in model]:
         sys.exit(f"{len(failed)} of {len(subjects)} models failed: {', '.join(failed)}")
 
 

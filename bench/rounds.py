@@ -11,6 +11,8 @@ from subjects import Subject
 
 MAX_RELATIVE_ERROR = 1e-4
 MIN_ROUNDS = 3
+# NumPy's own threads would spin on the cores for a while after its import.
+QUIET_START = ["env", "OPENBLAS_NUM_THREADS=1"]
 MEASURES = ("median_ms", "load_ms", "peak_megabytes")
 
 # A side's results: each of MEASURES as a list by round, "error" and "version"; or "failure".
@@ -68,7 +70,7 @@ def race(
             break
         for name in list(commands)[:: -1 if index % 2 else 1]:
             try:
-                alone = {name: [*commands[name], *turn]}
+                alone = {name: [*QUIET_START, *commands[name], *turn]}
                 finished = play_round(alone, index, inputs[index % len(inputs)], args.repeat, work)
             except ModelError as error:
                 drop(name, error)

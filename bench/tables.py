@@ -66,6 +66,8 @@ def print_table(columns: list[Column], models: list[Model], worst: str = "Minimu
         "Minimum": min,
         "Maximum": max,
     }
+    if not any(column.figures(models) for column in columns):
+        return
     for title in ("Geometric mean", worst):
         print_row([title, *(summary(each.figures(models), closing[title]) for each in columns)])
 

@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from ceiling_loops import SOURCE
 from modules import hone
 from racing import Command, run
 
@@ -16,12 +17,12 @@ PROFILED_RUNS = 30
 
 def measure_ceiling(args: argparse.Namespace) -> dict[str, float]:
     """Returns "gflops" and "gigabytes_per_second", for all the threads together."""
-    source = Path(__file__).resolve().with_suffix(".c")
     machine = args.target if args.target.startswith("x86-64") else "native"
     # A compiler that does not know the chip may otherwise split its multiply-adds or its vectors.
     flags = ["-O2", f"-march={machine}", "-mtune=generic", "-ffp-contract=fast", "-pthread"]
     with tempfile.TemporaryDirectory() as work:
-        subprocess.run(["cc", *flags, source, "-o", "ceiling"], cwd=work, check=True)
+        command = ["cc", *flags, "-x", "c", "-", "-o", "ceiling"]
+        subprocess.run(command, input=SOURCE, text=True, cwd=work, check=True)
         return run("ceiling", ["./ceiling", str(args.threads)], Path(work)).report
 
 

@@ -1,3 +1,6 @@
+"""The C program that measures the ceilings. It is compiled where it runs, for that chip."""
+
+SOURCE = r"""
 /* Measures the hardware's ceilings on `ceiling THREADS` threads, and prints them as JSON. */
 #include <pthread.h>
 #include <stdio.h>
@@ -99,3 +102,4 @@ int main(int argc, char** argv) {
   free(data);
   return 0;
 }
+"""

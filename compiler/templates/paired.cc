@@ -98,7 +98,7 @@ class Paired {
          .prefetch = k.prefetch != 0,
          .prepare_cycles =
              real(pixels_) * (20 + real(4 * taps_) +
-                              real(CeilDiv(depth_, lanes_)) * (4 + prologue_operations_ / 2)),
+                              real(CeilDiv(depth_, lanes_)) * (5 + prologue_operations_ / 2)),
          .arithmetic_cycles =
              panels * real(depth_) * CyclesAcross(plan.tile, pixels_, slab_stays ? 1 : 2),
          .finish_cycles = panels * (real(pixels_ * k.vectors) * (3 + epilogue_operations_ / 2) +

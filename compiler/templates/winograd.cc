@@ -1,8 +1,9 @@
-// Winograd convolution, for stride 1. The image is cut into patches, each transformed into a grid
+// Winograd convolution. The image is cut into patches, each transformed into a grid
 // of points; each point is a matrix product over channels; the grids are transformed back.
 #include <algorithm>
 
 #include "compiler/templates/blocking.h"
+#include "compiler/templates/phases.h"
 #include "compiler/templates/register_tile.h"
 #include "compiler/templates/template.h"
 #include "compiler/templates/winograd_patches.h"
@@ -50,20 +51,26 @@ class Winograd {
     constexpr int64_t kLeastChannels = 8;
     const Conv* conv = workload.conv();
     const auto suits = [](const Window& window) {
-      return window.stride == 1 && window.dilation == 1 && window.kernel < kMaxWinogradPoints;
+      return window.stride <= std::min<int64_t>(2, window.kernel) && window.dilation == 1 &&
+             CeilDiv(window.kernel, window.stride) < kMaxWinogradPoints;
     };
-    return conv != nullptr && conv->groups == 1 && suits(conv->height) && suits(conv->width) &&
-           conv->height.kernel * conv->width.kernel > 1 && conv->channels >= kLeastChannels;
+    if (conv == nullptr || conv->groups > 1 || !suits(conv->height) || !suits(conv->width) ||
+        workload.stage().weights == 0 || workload.stage().epilogue.Contains(Formula::Input(0)))
+      return false;
+    const Conv plain = *WithoutStrides(workload).conv();
+    return plain.height.kernel * plain.width.kernel > 1 && plain.channels >= kLeastChannels;
   }
 
   Winograd(const Workload& workload, const Setting& setting)
-      : workload_(workload),
-        conv_(*workload.conv()),
+      : original_(workload),
+        workload_(WithoutStrides(workload)),
+        conv_(*workload_.conv()),
+        split_(conv_ != *workload.conv()),
         setting_(setting),
         lanes_(setting.target.lanes()),
         by_lane_(MultipliesByLane(setting.target)),
         pitch_(SpreadPitch(conv_.channels, lanes_)),
-        prologue_operations_(OperationCount(workload.stage().prologue)),
+        prologue_operations_(OperationCount(workload_.stage().prologue)),
         epilogue_operations_(OperationCount(workload.stage().epilogue)) {}
 
   std::vector<Knobs> Space() const {
@@ -90,7 +97,7 @@ class Winograd {
                           k.filter_parts);
     });
     Vary(space, &Knobs::shared, [&](const Knobs& k) {
-      return MayPrepareOnce(setting_, k.filter_parts) ? Shape{0, 1} : Shape{0};
+      return !split_ && MayPrepareOnce(setting_, k.filter_parts) ? Shape{0, 1} : Shape{0};
     });
     Vary(space, &Knobs::prefetch, Shape{1, 0});
     Vary(space, &Knobs::unroll, [&](const Knobs& k) {
@@ -108,6 +115,7 @@ class Winograd {
     if ((k.tile_h > 1 && conv_.height.kernel == 1) || (k.tile_w > 1 && conv_.width.kernel == 1)) {
       return "an axis with one tap has nothing to transform";
     }
+    if (k.shared != 0 && split_) return "the split image has the shared memory";
     if (k.compact != 0 && k.tile_w == 1)
       return "there is no transform along the rows to leave for later";
     return k.tile_h * k.tile_w == 1 ? "a patch of one output is the direct algorithm" : nullptr;
@@ -123,7 +131,7 @@ class Winograd {
     const double per_point = 2.2 + 0.12 * real(plan.points_h + plan.points_w);
     const double largest =
         real(std::min(plan.most_tiles * k.rows, plan.patches)) / real(plan.patches);
-    return EstimateBlocked(
+    Cost cost = EstimateBlocked(
         {.blocks = plan.blocks,
          .largest_block = largest,
          .filter_parts = plan.filter_parts,
@@ -144,6 +152,8 @@ class Winograd {
          .partial_bytes = real(plan.points * plan.product_stride * kFloatBytes),
          .slab_bytes = real(conv_.channels * plan.tile.taps * plan.tile.width() * kFloatBytes)},
         setting_);
+    if (split_) cost.overhead += CyclesToSplit(original_, workload_, setting_);
+    return cost;
   }
 
   Implementation Generate(const Knobs& k) const {
@@ -154,6 +164,10 @@ class Winograd {
     kernel.scratch_bytes =
         (transforms.scratch_floats() + plan.points * plan.product_stride) * kFloatBytes;
     (k.shared != 0 ? kernel.shared_bytes : kernel.scratch_bytes) += grid_bytes;
+    if (split_) {
+      kernel.shared_bytes = workload_.inputs[0].extent_bytes();
+      kernel.phases.push_back(SplitPhases(original_, workload_, setting_));
+    }
     if (k.shared != 0) {
       const int64_t parts = StreamingParts(setting_, plan.patches, grid_bytes / kFloatBytes);
       kernel.phases.push_back(MakePhase(
@@ -169,8 +183,11 @@ class Winograd {
         MakePhase("winograd", workload_.inputs.size(), plan.blocks * plan.filter_parts,
                   [&](Builder& b, const Expr& part) { EmitPart(b, k, plan, transforms, part); }));
     return WithPackedWeights(
-        std::move(kernel), workload_, plan.panels,
-        [&](Builder& b, const PackingSite& site) { transforms.Filter(b, site, k.compact != 0); });
+        std::move(kernel), original_, plan.panels, [&](Builder& b, const PackingSite& site) {
+          ForEachPhase(*original_.conv(), site, lanes_, [&](const PackingSite& phase) {
+            transforms.Filter(b, phase, k.compact != 0);
+          });
+        });
   }
 
  private:
@@ -238,6 +255,7 @@ class Winograd {
 
   void EmitPart(Builder& b, const Knobs& k, const Plan& plan, const PatchTransforms& transforms,
                 const Expr& part) const {
+    if (split_) b.Set(b.argument(0), SharedMemory(b, workload_));
     const Point at = Unflatten(b, part, {plan.filter_parts, plan.blocks});
     const Range panels = Share(b, at[0], plan.filter_parts, plan.panels.count());
     const Range tiles = Share(b, at[1], plan.blocks, plan.tiles);
@@ -326,8 +344,10 @@ class Winograd {
     }
   }
 
-  const Workload& workload_;
+  const Workload& original_;
+  const Workload workload_;
   const Conv& conv_;
+  const bool split_;  // Into the phases of a stride.
   const Setting& setting_;
   const int lanes_;
   const bool by_lane_;

@@ -45,6 +45,9 @@ Anchor WorkloadMaker::MakeAnchor(const std::string& family) {
     return Conv{batch, Channels(), Channels(), 1, {dice_.Between(1, 6)}, {dice_.Between(1, 9)}};
   }
   std::array windows = {MakeWindow(family == "winograd"), MakeWindow(family == "winograd")};
+  if (family == "winograd" && dice_.OneIn(3)) {
+    for (Window& window : windows) window.stride = std::min(window.kernel, dice_.Between(1, 2));
+  }
   const int64_t channels = Channels();
   if (family == "depthwise")
     return Conv{batch, channels + 1, channels + 1, channels + 1, windows[0], windows[1]};

@@ -33,6 +33,15 @@ TEST_P(TemplateTest, MatchesTheReference) {
       std::erase_if(space,
                     [](const Candidate& each) { return each.schedule.algorithm != "winograd"; });
     }
+    if (family == "grouped") {
+      std::erase_if(space,
+                    [](const Candidate& each) { return each.schedule.algorithm != "sliding"; });
+    }
+    if (family == "paired") {
+      // Legal on every CPU, though only some gain by it.
+      space = {{{"paired"}, {}}};
+      if (!Estimate(workload, setting, space[0].schedule).ok()) continue;
+    }
     if (space.empty()) continue;
     std::vector<Schedule> schedules(family == "elementwise" ? 1 : 3);
     for (Schedule& schedule : schedules) {
@@ -43,11 +52,11 @@ TEST_P(TemplateTest, MatchesTheReference) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Random, TemplateTest,
-                         testing::Combine(testing::Values("x86-64-v4", "x86-64-v3", "x86-64",
-                                                          "aarch64", "armv7"),
-                                          testing::Values("direct", "pointwise", "winograd",
-                                                          "depthwise", "pool", "elementwise")));
+INSTANTIATE_TEST_SUITE_P(
+    Random, TemplateTest,
+    testing::Combine(testing::Values("x86-64-v4", "x86-64-v3", "x86-64", "aarch64", "armv7"),
+                     testing::Values("direct", "pointwise", "winograd", "paired", "grouped",
+                                     "depthwise", "pool", "elementwise")));
 
 TEST(ToomCookTest, EveryTileComputesTheCorrelation) {
   for (int64_t kernel = 2; kernel < kMaxWinogradPoints; ++kernel) {

@@ -75,6 +75,8 @@ constexpr std::array kSignatures = {
               "$<a.s$i = m.s$i ? a.s$i : b.s$i;$> return a;"},
     Signature{Instruction::kLaneNumbers, "lane_numbers", "$V", "void", "return ($V){$C};",
               "return make_$V($C);"},
+    Signature{Instruction::kForgetMemory, "forget_memory", "void", "void",
+              R"(__asm__ volatile("" ::: "memory");)", nullptr},
     Signature{Instruction::kFromHalf, "from_half", "$V", "f16x$N a", nullptr,
               "$V b; $<b.s$i = from_half(a.s$i);$> return b;"},
     Signature{Instruction::kToHalf, "to_half", "$V", "f32x$N a", nullptr,

@@ -29,6 +29,7 @@ enum class Instruction : uint8_t {
   kLoadAt,        // (p, n, offsets)
   kSelect,        // (m, a, b): a where the mask is set, and b elsewhere
   kLaneNumbers,   // ()
+  kForgetMemory,  // (): the compiler must load again what it has loaded
 
   // The rest are only on GPUs. There, $L of kLoadFirst, kStoreFirst and kCopyAsync is 1 if the
   // address is aligned, and 2 if the count is also all or none.

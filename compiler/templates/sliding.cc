@@ -1,4 +1,6 @@
 // Depthwise convs and pools: a window slides over each channel alone. Taps on padding are skipped.
+// It also takes groups that fit within a vector, and spreads each of their channels over its
+// group's lanes.
 #include <algorithm>
 #include <limits>
 
@@ -29,8 +31,9 @@ class Sliding {
        {"channel_parts", &Knobs::channel_parts, 1, kMany}}};
 
   static bool Applies(const Workload& workload) {
-    return std::holds_alternative<Pool>(workload.stage().anchor) ||
-           (workload.conv() != nullptr && workload.conv()->depthwise());
+    const Conv* conv = workload.conv();
+    return conv != nullptr ? conv->groups > 1 && conv->channels == conv->filters
+                           : std::holds_alternative<Pool>(workload.stage().anchor);
   }
 
   Sliding(const Workload& workload, const Setting& setting)
@@ -41,6 +44,7 @@ class Sliding {
         shape_(workload.output.shape),
         setting_(setting),
         lanes_(setting.target.lanes()),
+        group_(pool_ != nullptr ? 1 : workload.conv()->group_channels()),
         lines_(shape_[kBatchAxis] * shape_[kHeightAxis]),
         columns_(shape_[kWidthAxis]) {}
 
@@ -67,13 +71,14 @@ class Sliding {
   const char* Objection(const Knobs& k) const {
     constexpr int64_t kMostUnrolledTaps = 160;
     constexpr int64_t kMostPaddedStrips = 4;
+    if (lanes_ % group_ != 0) return "a group's channels do not divide a vector";
     if (k.columns == 0) return nullptr;
     const int64_t held_weights = pool_ != nullptr ? 0 : w_.kernel;
     if ((k.columns + held_weights) * k.vectors + 2 > setting_.target.isa->vector_registers) {
       return "the strip needs more registers than there are";
     }
     const auto [begin, end] = InteriorStrips(k);
-    if (k.columns * k.vectors * w_.kernel > kMostUnrolledTaps ||
+    if (k.columns * k.vectors * w_.kernel * CeilDiv(group_, 4) > kMostUnrolledTaps ||
         CeilDiv(columns_, k.columns) - (end - begin) > kMostPaddedStrips) {
       return "unrolling the taps would make too much code";
     }
@@ -100,7 +105,7 @@ class Sliding {
         real(k.vectors) * inputs / 2 + (k.columns == 0 ? 6 : 2);
     Cost cost;
     cost.imbalance = share * setting_.threads;
-    cost.arithmetic = strips * real(h_.kernel) * row_cycles;
+    cost.arithmetic = strips * real(h_.kernel * group_) * row_cycles;
     cost.overhead = strips * (8 + real(strip * k.vectors) *
                                       (1 + OperationCount(workload_.stage().epilogue) / 2)) +
                     60 * rounds;
@@ -124,12 +129,13 @@ class Sliding {
                                   });
                                 })}};
     if (pool_ != nullptr) return {std::move(kernel)};
-    return WithPackedWeights(
-        std::move(kernel), workload_, panels, [&](Builder& b, const PackingSite& site) {
-          b.For(panels.rows, [&](const Expr& tap) {
-            site.store_row(tap, site.load_tap(tap / w_.kernel, tap % w_.kernel));
-          });
-        });
+    return WithPackedWeights(std::move(kernel), workload_, panels,
+                             [&](Builder& b, const PackingSite& site) {
+                               b.For(h_.kernel * w_.kernel, [&](const Expr& tap) {
+                                 site.store_row(tap * group_ + site.channel,
+                                                site.load_tap(tap / w_.kernel, tap % w_.kernel));
+                               });
+                             });
   }
 
  private:
@@ -144,7 +150,7 @@ class Sliding {
   };
 
   Panels PanelsOf(const Knobs& k) const {
-    return {1, shape_[kChannelAxis], lanes_, k.vectors, h_.kernel * w_.kernel};
+    return {1, shape_[kChannelAxis], lanes_, k.vectors, h_.kernel * w_.kernel * group_};
   }
 
   bool Averages() const { return pool_ != nullptr && pool_->kind != Pool::Kind::kMax; }
@@ -193,10 +199,21 @@ class Sliding {
     return Averages() ? sofar + value : Max(value, sofar);
   }
 
-  Expr Weight(Builder& b, const Strip& strip, const Expr& i, const Expr& j, int64_t vector) const {
+  Expr Weight(Builder& b, const Strip& strip, const Expr& tap, int64_t member,
+              int64_t vector) const {
     if (pool_ != nullptr) return 0;
-    return b.Let(ir::Load(
-        strip.weights + (i * w_.kernel + j) * strip.panels.width() + vector * lanes_, {lanes_}));
+    return b.Let(
+        ir::Load(strip.weights + (tap * group_ + member) * strip.panels.width() + vector * lanes_,
+                 {lanes_}));
+  }
+
+  // One member of each group, in all of the group's lanes.
+  Expr Spread(Builder& b, const Expr& value, int64_t member) const {
+    if (group_ == 1) return value;
+    std::vector<int> picks(lanes_);
+    for (int lane = 0; lane < lanes_; ++lane)
+      picks[lane] = static_cast<int>(lane - lane % group_ + member);
+    return b.Let(Pick(value, value, picks));
   }
 
   // Each input of the row is loaded once, for all the outputs that it is under.
@@ -210,12 +227,18 @@ class Sliding {
         users[w_.Source(column, j) + w_.pad_begin].emplace_back(column, j);
       }
     }
-    for (int64_t vector = 0; vector < strip.panels.vectors; ++vector) {
+    for (int64_t turn = 0; turn < strip.panels.vectors * group_; ++turn) {
+      const int64_t vector = turn / group_;
+      const int64_t member = turn % group_;
+      // Otherwise the compiler would keep each input for all members, and spill the sums.
+      if (member > 0) b.Perform(Instruction::kForgetMemory, {}, 0, ir::Floats(lanes_));
       std::vector<Expr> weights(w_.kernel);
-      for (int64_t j = 0; j < w_.kernel; ++j) weights[j] = Weight(b, strip, i, j, vector);
+      for (int64_t j = 0; j < w_.kernel; ++j)
+        weights[j] = Weight(b, strip, i * w_.kernel + j, member, vector);
       for (const auto& [x, taps] : users) {
-        const Expr value =
-            input.Value({0, vector * lanes_, 0, x}, strip.panels.Active(strip.place, vector));
+        const Expr value = Spread(
+            b, input.Value({0, vector * lanes_, 0, x}, strip.panels.Active(strip.place, vector)),
+            member);
         for (const auto& [column, j] : taps) {
           const Expr& sum = sums[column * strip.panels.vectors + vector];
           b.Set(sum, Combine(value, weights[j], sum));
@@ -233,7 +256,11 @@ class Sliding {
       for (int64_t vector = 0; vector < strip.panels.vectors; ++vector) {
         const Expr value = input.Value({0, vector * lanes_, 0, j * w_.dilation},
                                        strip.panels.Active(strip.place, vector));
-        b.Set(row[vector], Combine(value, Weight(b, strip, i, j, vector), row[vector]));
+        for (int64_t member = 0; member < group_; ++member) {
+          const Expr spread = Spread(b, value, member);
+          b.Set(row[vector],
+                Combine(spread, Weight(b, strip, i * w_.kernel + j, member, vector), row[vector]));
+        }
       }
     });
     for (size_t vector = 0; Averages() && vector < sums.size(); ++vector) {
@@ -276,6 +303,7 @@ class Sliding {
   const Shape& shape_;
   const Setting& setting_;
   const int lanes_;
+  const int64_t group_;
   const int64_t lines_;
   const int64_t columns_;
 };

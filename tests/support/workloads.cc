@@ -51,6 +51,13 @@ Anchor WorkloadMaker::MakeAnchor(const std::string& family) {
   const int64_t channels = Channels();
   if (family == "depthwise")
     return Conv{batch, channels + 1, channels + 1, channels + 1, windows[0], windows[1]};
+  if (family == "grouped") {
+    const int64_t groups = dice_.Between(2, 9);
+    const int64_t all = groups * std::min(lanes_, dice_.Pick({2, 4, 8, 16}));
+    return Conv{batch, all, all, groups, windows[0], windows[1]};
+  }
+  if (family == "paired")
+    return Conv{batch, channels + lanes_, Channels(), 1, windows[0], windows[1]};
   if (family == "winograd") {
     if (windows[0].kernel * windows[1].kernel == 1) windows[1].kernel = 3;
     return Conv{batch, channels + 8, Channels(), 1, windows[0], windows[1]};

@@ -18,8 +18,8 @@ class WorkloadMaker {
 
   Dice& dice() { return dice_; }
 
-  // The families are direct, pointwise, winograd, depthwise, pool and elementwise. A `tidy` one has
-  // channels last, in whole and aligned vectors.
+  // The families are direct, pointwise, winograd, paired, grouped, depthwise, pool and elementwise.
+  // A `tidy` one has channels last, in whole and aligned vectors.
   Workload Make(const std::string& family, bool tidy = false);
 
  private:

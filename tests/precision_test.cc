@@ -35,7 +35,7 @@ TEST(PrecisionTest, OnlyWhatConvsReadIsNarrowed) {
 }
 
 TEST(PrecisionTest, SquaresAndWhatIsShiftedFirstKeepTheirRange) {
-  const auto narrowed = [](const std::string& between) {
+  const auto narrowed = [](const std::string& between) -> bool {
     return Narrowed(
         ProgramIn(Precision::kFp16,
                   "(float[1,16,4,4] x, float[16,1,1] mean) => (float[] y) { a = Conv(x, w) " +

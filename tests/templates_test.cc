@@ -86,13 +86,26 @@ TEST(ScheduleTest, IllegalOnesAreRefusedWithTheReason) {
   EXPECT_THAT(reason("sliding"), HasSubstr("no template 'sliding'"));
 }
 
+TEST(ScheduleTest, TermsArePairedOnlyOnCoresWithSpareAdders) {
+  const auto algorithm = [](const std::string& chip) {
+    return DefaultSchedule(WorkloadOf("c=384,h=20,w=20,k=384,kernel=1"),
+                           {{FindInstructionSet("x86-64-v4"), chip}, 2})
+        .algorithm;
+  };
+  EXPECT_EQ(algorithm("AMD EPYC 9654"), "paired");
+  EXPECT_EQ(algorithm("Intel Xeon Gold 6338"), "direct");
+}
+
 TEST(ScheduleTest, DefaultsUseWinogradOnlyWhereItSavesWork) {
-  const Setting setting = SettingFor("x86-64-v3");
+  const Setting setting = {{FindInstructionSet("x86-64-v3")}, 2};
   EXPECT_EQ(DefaultSchedule(WorkloadOf("c=96,h=40,w=40,k=96,kernel=3x3,pad=1"), setting).algorithm,
             "winograd");
-  EXPECT_EQ(
-      DefaultSchedule(WorkloadOf("c=96,h=40,w=40,k=96,kernel=3x3,stride=2"), setting).algorithm,
-      "direct");
+  const auto stem = [&](const std::string& kernel) {
+    return DefaultSchedule(WorkloadOf("c=3,h=200,w=200,k=64,stride=2,kernel=" + kernel), setting)
+        .algorithm;
+  };
+  EXPECT_EQ(stem("7x7"), "winograd");
+  EXPECT_EQ(stem("3x3"), "direct");
   EXPECT_EQ(
       DefaultSchedule(WorkloadOf("c=96,h=40,w=40,k=96,kernel=3x3,groups=96"), setting).algorithm,
       "sliding");

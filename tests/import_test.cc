@@ -117,8 +117,7 @@ TEST_F(ImportTest, AnAttributeDoesNotMakeLargeConstants) {
                     {{"output_width", int64_t{1} << 24}, {"sampling_ratio", int64_t{1}}}));
   const Model model = Must(Import(b_, {{"data", {1, 3, 8, 8}}}));
   int64_t bytes = 0;
-  for (const Value& value : model.graph.values)
-    bytes += value.constant ? value.type.bytes() : 0;
+  for (const Value& value : model.graph.values) bytes += value.constant ? value.type.bytes() : 0;
   EXPECT_LT(bytes, 1 << 20);
 }
 

@@ -59,7 +59,7 @@ void Tuner::Sweep() {
 }
 
 void Tuner::RetrainIfDue() {
-  constexpr size_t kLeastSamples = 20;
+  constexpr size_t kLeastSamples = kBatchSize;
   if (proposed_ < retrain_at_) return;
   std::vector<Sample> samples;
   int64_t in_flight = 0;

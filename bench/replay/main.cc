@@ -24,7 +24,6 @@ constexpr std::array kSpecs = {
     "c=128,h=14,w=14,k=32,kernel=3,pad=1,weights=cold",
     // ResNet-18.
     "c=3,h=224,w=224,k=64,kernel=7,stride=2,pad=3,epilogue=bias+relu,weights=hot",
-    "c=64,h=56,w=56,k=128,kernel=3,stride=2,pad=1,epilogue=bias+relu,weights=cold",
     // Inception v3.
     "c=128,h=17,w=17,k=128,kernel=1x7,pad=0x3,epilogue=bias+relu,weights=cold",
 };

@@ -77,10 +77,11 @@ StatusOr<Scheduled> ScheduleModel(const Options& options) {
     const StatusOr<Schedule> schedule = LegalSchedule(row.schedule(), task, scheduled.setting);
     HONE_RETURN_IF_ERROR(
         Annotate(schedule.status(), "version mismatch: a schedule from " + records.name()));
-    scheduled.schedules[WorkloadKey(task.workload)] = *schedule;
+    scheduled.schedules.by_workload[WorkloadKey(task.workload)] = *schedule;
     report.set_layers(report.layers() + row.count());
     report.set_tuned_layers(report.tuned_layers() + (row.tuned() ? row.count() : 0));
   }
+  if (best.has_chains()) scheduled.schedules.chains = FromProto(best.chains());
   const Target& target = scheduled.setting.target;
   report.set_target(target.isa->name);
   report.set_abi(target.isa->abi->name);

@@ -1,3 +1,5 @@
+#include <absl/strings/str_split.h>
+
 #include <algorithm>
 #include <cmath>
 #include <numeric>
@@ -65,16 +67,29 @@ void Check(const std::vector<Tensor>& actual, const std::vector<Tensor>& expecte
   }
 }
 
-void PrintReport(const proto::RunReport& report) {
-  if (report.profile_size() > 0) {
-    Table table({"kernel", ">ms", ">GFLOPS", ">share", "workload", "schedule"});
-    for (const auto& row : report.profile()) {
-      table.Add({row.name(), fmt::format("{:.4f}", row.ms()),
-                 row.gflops() > 0 ? fmt::format("{:.1f}", row.gflops()) : "-",
-                 fmt::format("{:.1f}%", 100 * row.share()), row.workload(), row.schedule()});
-    }
-    table.Print();
+// A chain's layers each get a line below its own.
+void PrintProfile(const proto::RunReport& report) {
+  using Texts = std::vector<std::string>;
+  Table table({"kernel", ">ms", ">GFLOPS", ">share", "workload", "schedule"});
+  for (const auto& row : report.profile()) {
+    const Texts schedules = absl::StrSplit(row.schedule(), "; ");
+    const bool chain = schedules.size() > 1;
+    table.Add({chain ? "chain" : row.name(), fmt::format("{:.4f}", row.ms()),
+               row.gflops() > 0 ? fmt::format("{:.1f}", row.gflops()) : "-",
+               fmt::format("{:.1f}%", 100 * row.share()), chain ? "" : row.workload(),
+               schedules[0]});
+    Texts names = absl::StrSplit(row.name(), " + ");
+    Texts workloads = absl::StrSplit(row.workload(), "; ");
+    names.resize(schedules.size() - 1);
+    workloads.resize(names.size());
+    for (size_t index = 0; index < names.size(); ++index)
+      table.Add({"  " + names[index], "", "", "", workloads[index], schedules[index + 1]});
   }
+  table.Print();
+}
+
+void PrintReport(const proto::RunReport& report) {
+  if (report.profile_size() > 0) PrintProfile(report);
   for (const auto& output : report.outputs()) {
     fmt::print("{}: {} {}[{:.0f}]", output.key(), Printable(output.name()), output.dtype(),
                fmt::join(output.shape(), ","));

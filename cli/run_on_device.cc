@@ -17,11 +17,13 @@ proto::RunPart::Header HeaderFor(const Options& options, const Scheduled& schedu
   *header.mutable_setting() = ToProto(scheduled.setting);
   proto::Lease::Run* work = header.mutable_work();
   *work->mutable_program() = ToProto(scheduled.program);
+  const auto& [schedules, chains] = scheduled.schedules;
   for (const Step& step : scheduled.program.steps) {
-    const auto chosen = scheduled.schedules.find(WorkloadKey(step.workload));
-    work->mutable_variant()->add_schedules(
-        chosen == scheduled.schedules.end() ? "" : ToString(chosen->second));
+    const auto chosen = schedules.find(WorkloadKey(step.workload));
+    work->mutable_variant()->add_schedules(chosen == schedules.end() ? ""
+                                                                     : ToString(chosen->second));
   }
+  if (chains) *work->mutable_variant()->mutable_chains() = ToProto(*chains);
   work->set_timed_runs(static_cast<int>(
       std::min<int64_t>(int64_t{TimedRepeats(options)} * options.number, INT32_MAX)));
   work->set_profiled_runs(ProfiledRuns(options));
@@ -70,7 +72,8 @@ StatusOr<Execution> Read(const Options& options, const Program& program,
     return std::ssize(bytes) == RealType(port, bytes).bytes();
   };
   const auto has_step = [&](const auto& kernel) {
-    return kernel.step() >= 0 && kernel.step() < std::ssize(program.steps);
+    return kernel.step() >= 0 && kernel.steps() > 0 &&
+           kernel.steps() <= std::ssize(program.steps) - kernel.step();
   };
   if (!std::ranges::equal(result.outputs(), program.outputs, has_size) ||
       !std::ranges::all_of(result.kernels(), has_step) ||
@@ -87,8 +90,9 @@ StatusOr<Execution> Read(const Options& options, const Program& program,
                                 options.number);
   }
   for (const proto::RunResult::Kernel& kernel : result.kernels()) {
-    execution.kernels.push_back(KernelRow(program.steps[kernel.step()].name, kernel.workload(),
-                                          kernel.schedule(), kernel.flops(), kernel.seconds()));
+    execution.kernels.push_back(KernelRow(CallName(program, kernel.step(), kernel.steps()),
+                                          kernel.workload(), kernel.schedule(), kernel.flops(),
+                                          kernel.seconds()));
   }
   return execution;
 }

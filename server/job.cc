@@ -155,22 +155,25 @@ Status Job::BeginClosing(double now) {
   HONE_ASSIGN_OR_RETURN(const std::vector<Choice> earlier,
                         ChooseSchedules(log_, ModelFingerprint(program_), tasks_, setting_,
                                         progress_.device_class()));
-  Lineup defaults;
-  Lineup incumbent;
+  HONE_ASSIGN_OR_RETURN(const auto planned,
+                        PlannedChains(log_, program_, setting_, progress_.device_class()));
+  std::vector<ChainChoice> chains = ChainChoices(program_, setting_);
+  Lineup defaults = {{}, ChainsAt(chains, 0)};
+  Lineup incumbent = {{}, planned.value_or(defaults.chains)};
   std::vector<Lineup> finalists(count);
+  for (int place = 0; place < count; ++place) finalists[place].chains = ChainsAt(chains, place);
   for (size_t index = 0; index < tasks_.size(); ++index) {
     TaskState& task = *demands_[index].task;
-    defaults.push_back(task.search().DefaultSchedule());
-    incumbent.push_back(earlier[index].source == Choice::Source::kPlan
-                            ? ToString(earlier[index].schedule)
-                            : defaults.back());
-    const std::string holder = task.holder().seconds > 0 ? task.holder().schedule : defaults.back();
+    const std::string& first = defaults.schedules.emplace_back(task.search().DefaultSchedule());
+    incumbent.schedules.push_back(
+        earlier[index].source == Choice::Source::kPlan ? ToString(earlier[index].schedule) : first);
+    const std::string holder = task.holder().seconds > 0 ? task.holder().schedule : first;
     std::vector<std::string> own = task.search().RunnersUp(holder, count - 1);
     own.insert(own.begin(), holder);
     own.resize(count, holder);
-    for (int place = 0; place < count; ++place) finalists[place].push_back(own[place]);
+    for (int place = 0; place < count; ++place) finalists[place].schedules.push_back(own[place]);
   }
-  closing_.emplace(program_, tasks_, std::move(defaults), std::move(finalists),
+  closing_.emplace(program_, tasks_, std::move(chains), std::move(defaults), std::move(finalists),
                    std::move(incumbent));
   progress_.set_state(proto::Progress::CLOSING);
   return OkStatus();
@@ -294,16 +297,22 @@ Status Job::AcceptModels(const proto::LeaseResult& result, double now) {
   plan.set_created(now);
   *plan.mutable_default_seconds() = outcome->default_times.total().seconds();
   *plan.mutable_tuned_seconds() = outcome->winner_times.total().seconds();
+  *plan.mutable_chains() = ToProto(outcome->winner.chains);
   for (size_t index = 0; index < tasks_.size(); ++index) {
-    if (demands_[index].task->holder().seconds == 0) continue;  // Never measured, so not tuned.
+    const Holder& holder = demands_[index].task->holder();
+    if (holder.seconds == 0) continue;  // Never measured, so not tuned.
     proto::Plan::Choice* choice = plan.add_choices();
     choice->set_task(tasks_[index].key.id());
-    choice->set_schedule(outcome->winner[index]);
-    const double seconds = TaskSeconds(tasks_[index], outcome->winner_times);
+    choice->set_schedule(outcome->winner.schedules[index]);
     const bool changed = choice->schedule() != demands_[index].task->search().DefaultSchedule();
-    choice->set_seconds(seconds / demands_[index].layers);
-    choice->set_gain(
-        changed && seconds > 0 ? TaskSeconds(tasks_[index], outcome->default_times) / seconds : 1);
+    double tuned = closing_->LayerSeconds(index, outcome->winner_times);
+    double untuned = closing_->LayerSeconds(index, outcome->default_times);
+    if (tuned == 0) {
+      untuned = holder.seconds * holder.gain;
+      tuned = changed ? holder.seconds : untuned;
+    }
+    choice->set_seconds(tuned);
+    choice->set_gain(changed ? untuned / tuned : 1);
   }
   HONE_RETURN_IF_ERROR(log_.AddPlan(plan));
   progress_.set_default_ms(1e3 * Median(plan.default_seconds()));

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "compiler/wire/wire.h"
+
 namespace hone {
 namespace {
 
@@ -108,6 +110,17 @@ StatusOr<std::vector<Choice>> ChooseSchedules(Log& log, const std::string& model
     choices.push_back(std::move(choice));
   }
   return choices;
+}
+
+StatusOr<std::optional<std::vector<Chain>>> PlannedChains(Log& log, const Program& program,
+                                                          const Setting& setting,
+                                                          const std::string& device_class) {
+  HONE_ASSIGN_OR_RETURN(const std::optional<proto::Plan> plan,
+                        log.NewestPlan(ModelFingerprint(program), device_class, setting.threads));
+  if (!plan || !plan->has_chains() || setting.target.isa->gpu()) return std::nullopt;
+  std::vector<Chain> chains = FromProto(plan->chains());
+  if (!PrepareForChains(program, chains).ok()) return std::nullopt;
+  return chains;
 }
 
 }  // namespace hone

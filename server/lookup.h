@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "compiler/program/chain.h"
 #include "compiler/wire/task.h"
 #include "db/log.h"
 
@@ -36,6 +37,11 @@ StatusOr<std::vector<Choice>> ChooseSchedules(Log& log, const std::string& model
                                               const std::vector<Task>& tasks,
                                               const Setting& setting,
                                               const std::string& device_class);
+
+// Those of the model's plan, if it has one and they are legal.
+StatusOr<std::optional<std::vector<Chain>>> PlannedChains(Log& log, const Program& program,
+                                                          const Setting& setting,
+                                                          const std::string& device_class);
 
 // Each task costs the server some milliseconds, so there is a limit.
 Status CheckTaskCount(const std::vector<Task>& tasks);

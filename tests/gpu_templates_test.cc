@@ -66,10 +66,10 @@ TEST_P(GpuCompilerTest, NvrtcTakesEveryTemplate) {
   for (const char* family : {"gpu_direct", "gpu_gemm", "gpu_mma", "gpu_mma", "depthwise", "pool"}) {
     const GpuCase made = MakeGpuCase(maker, family, setting, 1);
     DeviceCode code(*setting.target.isa);
-    code.AddModule("model", Must(Link(Isolate(made.workload),
-                                      {{WorkloadKey(made.workload), made.schedules[0]}}, setting,
-                                      BlobSource::kLastInput))
-                                .model);
+    code.AddModule(
+        "model", Must(Link(Isolate(made.workload), Schedules::For(made.workload, made.schedules[0]),
+                           setting, BlobSource::kLastInput))
+                     .model);
     for (const SourceFile& file : code.files())
       cubins.emplace_back(file, Must(toolchain.nvrtc())->Start(file));
   }

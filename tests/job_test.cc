@@ -1,4 +1,5 @@
 // Jobs from submission to plan, on a synthetic device and an injected clock.
+#include "compiler/wire/wire.h"
 #include "tests/support/coordinator_test.h"
 #include "tuner/duel.h"
 
@@ -55,6 +56,25 @@ TEST_F(JobTest, DefaultsWinIfTheTunedModelIsSlower) {
   const proto::Progress progress = Run(0, 60);
   EXPECT_EQ(progress.tuned_ms(), progress.default_ms());
   EXPECT_EQ(Choices()[1].schedule, DefaultSchedule(tasks_[1].workload, setting_));
+}
+
+TEST_F(JobTest, ThePlanKeepsAChainOnlyWhereItIsFaster) {
+  OnnxBuilder b;
+  const std::string wide = b.Conv(b.Input("x", {1, 3, 224, 224}), 3, 64, 1);
+  b.Output(b.Conv(b.Conv(wide, 64, 64, 3, 1, 64), 64, 1, 1));
+  const Program program = ProgramOf(Must(Import(b)).graph);
+  const std::vector<Chain> defaults = ChainsAt(ChainChoices(program, setting_), 0);
+  ASSERT_EQ(defaults.size(), 1);
+  const auto planned = [&](double chain_factor) {
+    worker_.device.chain_factor = chain_factor;
+    proto::JobRequest request = Request(0, 60);
+    *request.mutable_program() = ToProto(program);
+    Submit(request);
+    Drain(worker_);
+    return Must(PlannedChains(log_, program, setting_, setting_.target.key()));
+  };
+  EXPECT_THAT(planned(1.5), testing::Optional(testing::IsEmpty()));
+  EXPECT_THAT(planned(0.7), testing::Optional(defaults));
 }
 
 TEST_F(JobTest, AHolderThatTurnsOutWrongIsNeverChosenAgain) {

@@ -22,8 +22,7 @@ class PairingTest : public testing::Test {
     const Program program = ProgramOf(
         Must(ParseConvSpec(fmt::format("n={},c={},h=1,w=1,k={},kernel=1", kRows, kDepth, kFilters)))
             .graph);
-    const Schedules paired = {
-        {WorkloadKey(program.steps.at(0).workload), {"paired", {{"rows", 4}}}}};
+    const auto paired = Schedules::For(program.steps.at(0).workload, {"paired", {{"rows", 4}}});
     Toolchain toolchain = Must(Toolchain::Create());
     const CompiledModule compiled = Must(CompileModule(program, paired, SettingFor("native"), "m",
                                                        toolchain, toolchain, Within(120)));

@@ -51,6 +51,23 @@ TEST_F(PassTest, ConstantsFold) {
   EXPECT_THAT(After({FoldConstants}), ElementsAre("add(in0 in1)"));
 }
 
+TEST_F(PassTest, AMeanMovesBeforeAPointwiseConvOnlyIfThatChangesNothing) {
+  const auto moves = [&](const std::string& op, int64_t kernel, int64_t pad, int64_t counted) {
+    std::map<std::string, Attribute> attributes = {
+        {"kernel_shape", Shape{3, 2}}, {"strides", Shape{3, 2}}, {"pads", Shape{pad, 0, 0, 0}}};
+    if (counted != 0) attributes["count_include_pad"] = counted;
+    const std::string conv = b_.Node("Conv", {x_, b_.Random({7, 4, kernel, 1}), b_.Random({7})});
+    b_.Output(b_.Node(op, {conv}, attributes));
+    After({FoldConstants, PoolBeforeConvs});
+    return std::holds_alternative<Conv>(graph_.nodes.back().stage()->anchor);
+  };
+  EXPECT_TRUE(moves("AveragePool", 1, 0, 1));
+  EXPECT_TRUE(moves("AveragePool", 1, 1, 0));
+  EXPECT_FALSE(moves("AveragePool", 1, 1, 1));
+  EXPECT_FALSE(moves("AveragePool", 2, 0, 0));
+  EXPECT_FALSE(moves("MaxPool", 1, 0, 0));
+}
+
 TEST_F(PassTest, TapsThatOnlyMeetPaddingGo) {
   const auto conv = [&](const Shape& image, const Shape& weights,
                         const std::map<std::string, Attribute>& attributes) {

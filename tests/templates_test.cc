@@ -60,7 +60,7 @@ INSTANTIATE_TEST_SUITE_P(
 
 TEST(ToomCookTest, EveryTileComputesTheCorrelation) {
   for (int64_t kernel = 2; kernel < kMaxWinogradPoints; ++kernel) {
-    for (int64_t tile = 1; tile + kernel - 1 <= kMaxWinogradPoints; ++tile) {
+    for (int64_t tile = 1; tile + kernel - 1 <= kMaxPointsAlone; ++tile) {
       const ToomCook f(tile, kernel);
       ForEachIndex({tile, kernel, tile + kernel - 1}, [&](const Shape& at) {
         double sum = 0;

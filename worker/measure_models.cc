@@ -89,9 +89,10 @@ StatusOr<Schedules> ReadVariant(const Program& program,
   Schedules schedules;
   for (int step = 0; step < variant.schedules_size(); ++step) {
     if (variant.schedules(step).empty()) continue;
-    HONE_ASSIGN_OR_RETURN(schedules[WorkloadKey(program.steps[step].workload)],
+    HONE_ASSIGN_OR_RETURN(schedules.by_workload[WorkloadKey(program.steps[step].workload)],
                           ParseSchedule(variant.schedules(step)));
   }
+  if (variant.has_chains()) schedules.chains = FromProto(variant.chains());
   return schedules;
 }
 
@@ -209,6 +210,7 @@ Status RunModel(Equipment& equipment, const Setting& setting, const proto::Lease
       own.push_back(parts[index]);
     proto::RunResult::Kernel* kernel = result.add_kernels();
     kernel->set_step(calls[call].step);
+    kernel->set_steps(calls[call].steps);
     kernel->set_workload(calls[call].workload);
     kernel->set_schedule(calls[call].schedule);
     kernel->set_flops(calls[call].flops);

@@ -86,7 +86,8 @@ class TrialRun {
   Status Build(const std::vector<std::string>& texts) {
     std::vector<Schedules> variants;
     for (const std::string& text : texts) {
-      HONE_ASSIGN_OR_RETURN(variants.emplace_back()[WorkloadKey(workload())], ParseSchedule(text));
+      HONE_ASSIGN_OR_RETURN(variants.emplace_back().by_workload[WorkloadKey(workload())],
+                            ParseSchedule(text));
     }
     HONE_RETURN_IF_ERROR(rig_.Build(variants));
     for (size_t variant = 0; variant < texts.size(); ++variant)

@@ -1,5 +1,7 @@
 #include "bench/farm/synthetic_device.h"
 
+#include <numeric>
+
 #include "compiler/wire/wire.h"
 
 namespace hone {
@@ -49,11 +51,13 @@ proto::LeaseResult SyntheticDevice::Execute(const proto::Lease& lease) const {
     for (const auto& variant : lease.models().variants()) {
       const double penalty = result.models_size() == 0 ? 1 : whole_model_penalty;
       proto::LeaseResult::Model* model = result.add_models();
-      double total = 0;
-      for (int step = 0; step < variant.schedules_size(); ++step) {
-        model->add_step_seconds(seconds(program.steps[step].workload, variant.schedules(step)));
-        total += model->step_seconds(step);
+      auto& steps = *model->mutable_step_seconds();
+      for (int step = 0; step < variant.schedules_size(); ++step)
+        steps.Add(seconds(program.steps[step].workload, variant.schedules(step)));
+      for (const Chain& chain : FromProto(variant.chains())) {
+        for (int step = chain.begin; step < chain.end; ++step) steps[step] *= chain_factor;
       }
+      const double total = std::accumulate(steps.begin(), steps.end(), 0.0);
       fill(model->mutable_total(), "", total * penalty);
     }
     return result;

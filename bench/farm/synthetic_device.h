@@ -20,6 +20,8 @@ class SyntheticDevice {
   double slowness = 1;
   // How much slower than their layers' sum all variants of a model but the first are.
   double whole_model_penalty = 1;
+  // The time of steps in a chain, over their time apart.
+  double chain_factor = 1;
   // Schedules that give a wrong answer.
   std::set<std::string> wrong;
 };

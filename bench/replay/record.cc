@@ -82,7 +82,7 @@ class Recorder {
     std::vector<Schedules> variants(reference + 1);
     for (size_t index = 0; index <= reference; ++index) {
       HONE_ASSIGN_OR_RETURN(
-          variants[index][WorkloadKey(checker.program().steps[0].workload)],
+          variants[index].by_workload[WorkloadKey(checker.program().steps[0].workload)],
           ParseSchedule(index == reference ? recording_.default_schedule : schedules[index]));
     }
     Rig rig(equipment_, checker.program(), recording_.setting, checker.contents());

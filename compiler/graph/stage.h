@@ -35,6 +35,7 @@ struct Window {
     return position * stride + tap * dilation - pad_begin;
   }
   bool Contains(int64_t source) const { return source >= 0 && source < input; }
+  bool pointwise() const { return kernel == 1 && stride == 1 && pad_begin == 0 && pad_end == 0; }
   bool TouchesPadding() const {
     return pad_begin > 0 || !Contains(Source(output() - 1, kernel - 1));
   }
@@ -62,6 +63,9 @@ struct Conv {
   int64_t group_channels() const { return channels / groups; }
   int64_t group_filters() const { return filters / groups; }
   bool depthwise() const { return groups > 1 && groups == channels && groups == filters; }
+  bool pointwise() const { return height.pointwise() && width.pointwise(); }
+  // An image of so few channels is read at full speed in any layout.
+  bool few_channels() const { return groups == 1 && channels <= 4; }
   Shape weight_shape() const { return {filters, group_channels(), height.kernel, width.kernel}; }
 
   bool operator==(const Conv&) const = default;

@@ -33,6 +33,7 @@ class Builder {
   // An instruction that has no result.
   void Perform(Instruction instruction, std::vector<Expr> arguments = {}, int lane = 0,
                Type type = Floats(4));
+  void Run(ir::Run call) { block_.push_back({std::move(call)}); }
 
   void For(const Expr& begin, const Expr& end, const std::function<void(const Expr&)>& body);
   void For(const Expr& count, const std::function<void(const Expr&)>& body) { For(0, count, body); }

@@ -211,8 +211,16 @@ struct Branch {
   Block if_true, if_false;
 };
 
+struct Function;
+// One part of another function. Only on a CPU.
+struct Run {
+  std::shared_ptr<const Function> function;
+  std::vector<Expr> arguments;
+  Expr part, scratch;
+};
+
 struct Statement {
-  std::variant<Declare, Assign, Write, Perform, Prefetch, Loop, Repeat, Branch> kind;
+  std::variant<Declare, Assign, Write, Perform, Prefetch, Loop, Repeat, Branch, Run> kind;
 };
 
 // One part of a phase. Variable 0 is the part's number, and the next ones are the pointers in

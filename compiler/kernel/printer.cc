@@ -197,6 +197,17 @@ std::string Printer::Print(const Expr& expr) {
       expr.node().kind);
 }
 
+std::string Printer::Print(const Run& run) {
+  HONE_CHECK(!isa_->gpu());
+  const size_t number = std::ranges::find(callees_, run.function.get()) - callees_.begin();
+  if (number == callees_.size()) callees_.push_back(run.function.get());
+  std::vector<std::string> arguments;
+  arguments.reserve(run.arguments.size());
+  for (const Expr& each : run.arguments) arguments.push_back(Bare(each, Print(each)));
+  return fmt::format("{}((void*[]){{{}}}, {}, {});", CalleeName(number), fmt::join(arguments, ", "),
+                     Print(run.part), Print(run.scratch));
+}
+
 void Printer::Print(const Block& block, int depth, std::string& out) {
   const auto line = [&](const std::string& text) {
     out.append(static_cast<size_t>(depth) * 2, ' ').append(text).push_back('\n');
@@ -239,7 +250,8 @@ void Printer::Print(const Block& block, int depth, std::string& out) {
         if (!s.if_false.empty()) line("} else {");
         Print(s.if_false, depth + 1, out);
         line("}");
-      }};
+      },
+      [&](const Run& s) { line(Print(s)); }};
   for (const Statement& statement : block) std::visit(print, statement.kind);
 }
 
@@ -290,6 +302,7 @@ std::string Printer::GpuHead(const Function& function, const Placement& placemen
 }
 
 std::string Printer::Print(const Function& function, const Placement& placement) {
+  callees_.clear();
   if (isa_->gpu()) multiples_ = Multiples(function, placement.offsets);
   std::string out = isa_->gpu() ? GpuHead(function, placement) : CpuHead(function);
   Print(function.body, 1, out);

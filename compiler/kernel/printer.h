@@ -26,12 +26,18 @@ class Printer {
   // Stands in the printed text for the function's name.
   static constexpr const char* kName = "$NAME";
 
+  // The same for a function that it runs, by its place in callees().
+  static std::string CalleeName(size_t number) { return fmt::format("$CALLEE{}$", number); }
+
   // Instructions that `isa` does not spell for a type get their plain fallback.
   explicit Printer(const InstructionSet& isa) : isa_(&isa), dialect_(&DialectOf(isa.api)) {}
 
   // In C, it fits hone_part_function. On a GPU, it takes its arguments, the scratch of all its
   // parts, and the counters.
   std::string Print(const Function& function, const Placement& placement = {});
+
+  // Those of the function that was printed last.
+  const std::vector<const Function*>& callees() const { return callees_; }
 
   // The types and instructions that everything printed so far needs before it.
   std::string Prelude() const;
@@ -44,6 +50,7 @@ class Printer {
   std::string Print(const Shuffle& shuffle, const Type& type);
   std::string Print(Call call, const Type& type);
   void Print(const Block& block, int depth, std::string& out);
+  std::string Print(const Run& run);
   std::string CpuHead(const Function& function);
   std::string GpuHead(const Function& function, const Placement& placement);
   const char* Spell(Instruction instruction, const Type& type) const;
@@ -53,6 +60,7 @@ class Printer {
   const InstructionSet* isa_;
   const Dialect* dialect_;
   Multiples multiples_;  // Of the function at hand.
+  std::vector<const Function*> callees_;
   bool uses_float64_ = false;
   std::set<Type> vector_types_;
   std::set<std::tuple<Instruction, Type, int>> instructions_;  // With their lanes.

@@ -12,6 +12,10 @@ namespace {
 
 using ir::StringLiteral;
 
+std::string Declaration(const std::string& symbol) {
+  return fmt::format("void {}(void* const*, __INT64_TYPE__, void*);\n", symbol);
+}
+
 std::string PortTable(const std::string& name, const std::vector<Port>& ports) {
   std::vector<std::string> rows;
   rows.reserve(ports.size());
@@ -57,9 +61,16 @@ std::vector<std::string> KernelFlags(const InstructionSet& isa) {
   return flags;
 }
 
-const std::string& LibrarySource::Symbol(const Phase& phase) {
-  const std::string name = fmt::format("{}_{}_{}", first_module_, phase.name, symbols_.size());
-  return symbols_.try_emplace(printer_.Print(phase.function), name).first->second;
+const std::string& LibrarySource::Symbol(const std::string& kind, const ir::Function& function) {
+  std::string text = printer_.Print(function);
+  const std::vector<const ir::Function*> callees = printer_.callees();
+  for (size_t number = 0; number < callees.size(); ++number) {
+    const std::string& callee = Symbol("band", *callees[number]);
+    text = Declaration(callee) +
+           absl::StrReplaceAll(text, {{ir::Printer::CalleeName(number), callee}});
+  }
+  const std::string name = fmt::format("{}_{}_{}", first_module_, kind, symbols_.size());
+  return symbols_.try_emplace(std::move(text), name).first->second;
 }
 
 void LibrarySource::AddModule(const std::string& name, const Executable& executable) {
@@ -73,7 +84,7 @@ void LibrarySource::AddModule(const std::string& name, const Executable& executa
   for (const KernelCall& call : executable.calls) {
     for (const Phase& phase : call.kernel->phases) {
       std::string& symbol = printed[&phase];
-      if (symbol.empty()) symbol = isa_.gpu() ? "0" : Symbol(phase);
+      if (symbol.empty()) symbol = isa_.gpu() ? "0" : Symbol(phase.name, phase.function);
       phases.push_back(
           fmt::format("{}, {}, {}, {}", symbol, phase.parts, arguments.size(), kernels.size()));
     }
@@ -133,7 +144,7 @@ std::vector<SourceFile> LibrarySource::Files(int kernel_files) const {
   std::string declarations = isa_.gpu() ? device_code_.Embedding() : "";
   for (const auto& [text, symbol] : symbols_) {
     functions.push_back("\n" + absl::StrReplaceAll(text, {{ir::Printer::kName, symbol}}));
-    declarations += fmt::format("void {}(void* const*, int64_t, void*);\n", symbol);
+    declarations += Declaration(symbol);
   }
   std::ranges::stable_sort(functions, std::greater(), &std::string::size);
 

@@ -35,7 +35,7 @@ class LibrarySource {
   std::vector<SourceFile> Files(int kernel_files) const;
 
  private:
-  const std::string& Symbol(const Phase& phase);
+  const std::string& Symbol(const std::string& kind, const ir::Function& function);
 
   const InstructionSet& isa_;
   int threads_;

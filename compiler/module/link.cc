@@ -4,6 +4,8 @@
 
 #include "base/numbers.h"
 #include "compiler/module/memory_plan.h"
+#include "compiler/templates/chain_choices.h"
+#include "compiler/templates/chain_kernel.h"
 #include "runtime/program.h"
 
 namespace hone {
@@ -43,11 +45,15 @@ class Linker {
     }
   }
 
-  StatusOr<Linked> Run() && {
-    for (; position_ < std::ssize(program_.steps); ++position_) {
+  StatusOr<Linked> Run(std::span<const Chain> chains) && {
+    while (position_ < std::ssize(program_.steps)) {
       HONE_RETURN_IF_ERROR(AddControls());
       const Step& step = program_.steps[position_];
-      HONE_RETURN_IF_ERROR(Annotate(AddStep(step), fmt::format("layer '{}'", step.name)));
+      const bool chained = !chains.empty() && chains[0].begin == position_;
+      HONE_RETURN_IF_ERROR(Annotate(chained ? AddChain(chains[0]) : AddStep(step),
+                                    fmt::format("layer '{}'", step.name)));
+      if (chained) chains = chains.subspan(1);
+      position_ += linked_.model.calls.back().steps;
     }
     HONE_RETURN_IF_ERROR(AddControls());
     HONE_RETURN_IF_ERROR(AddLengths());
@@ -82,16 +88,19 @@ class Linker {
     int64_t packed_bytes;
   };
 
+  Schedule ScheduleOf(const Workload& workload) const {
+    const auto chosen = schedules_.by_workload.find(WorkloadKey(workload));
+    return chosen != schedules_.by_workload.end() ? chosen->second
+                                                  : DefaultSchedule(workload, setting_);
+  }
+
   StatusOr<Generated> Implement(const Workload& workload) {
     HONE_RETURN_IF_ERROR(CheckSupport(workload, setting_.target));
-    const std::string key = WorkloadKey(workload);
-    auto& known = generated_[key];
+    auto& known = generated_[WorkloadKey(workload)];
     for (const auto& [other, generated] : known) {
       if (other == workload) return generated;
     }
-    const auto chosen = schedules_.find(key);
-    const Schedule schedule =
-        chosen != schedules_.end() ? chosen->second : DefaultSchedule(workload, setting_);
+    const Schedule schedule = ScheduleOf(workload);
     HONE_ASSIGN_OR_RETURN(Implementation made, Generate(workload, setting_, schedule));
     return known
         .emplace_back(
@@ -204,6 +213,46 @@ class Linker {
     return OkStatus();
   }
 
+  StatusOr<Address> ResolveInChain(const Chain& chain, const Step& step,
+                                   const ChainKernel::Argument& argument) {
+    if (argument.packer != nullptr)
+      return AddToBlob(argument.packer, step.inputs[argument.input], argument.packed_bytes);
+    const Location& location =
+        argument.input < std::ssize(step.inputs) ? step.inputs[argument.input] : step.output;
+    // All of a chain's steps run at once.
+    if (Lifetime& life = lifetimes_[location.buffer]; life.bytes > 0)
+      life = {life.bytes, std::min(life.first, chain.begin), std::max(life.last, chain.end - 1)};
+    return Resolve(location);
+  }
+
+  Status AddChain(const Chain& chain) {
+    const std::optional<ChainLayout> layout =
+        ChainLayout::Of(program_, lifetimes_, {chain.begin, chain.end});
+    HONE_CHECK(layout.has_value());
+    const int count = chain.end - chain.begin;
+    KernelCall call = {
+        CallName(program_, position_, count), "", "", 0, nullptr, {}, position_, count};
+    std::vector<Schedule> schedules;
+    for (const Step& step : layout->steps()) {
+      HONE_RETURN_IF_ERROR(CheckSupport(step.workload, setting_.target));
+      schedules.push_back(ScheduleOf(step.workload));
+      call.workload += (call.workload.empty() ? "" : "; ") + Describe(step.workload);
+      call.flops += step.workload.flops();
+    }
+    HONE_ASSIGN_OR_RETURN(ChainKernel made,
+                          GenerateChain(*layout, chain.rows, schedules, setting_));
+    call.schedule = fmt::format("chain:rows={}", chain.rows);
+    for (const Schedule& schedule : made.schedules) call.schedule += "; " + ToString(schedule);
+    call.kernel = std::make_shared<Kernel>(std::move(made.kernel));
+    for (const ChainKernel::Argument& argument : made.arguments) {
+      HONE_ASSIGN_OR_RETURN(call.arguments.emplace_back(),
+                            ResolveInChain(chain, layout->steps()[argument.step], argument));
+    }
+    for (const auto& [buffer, pitch] : layout->inner()) lifetimes_[buffer] = {};
+    linked_.model.calls.push_back(std::move(call));
+    return OkStatus();
+  }
+
   const Program& program_;
   const Schedules& schedules_;
   const Setting& setting_;
@@ -220,9 +269,19 @@ class Linker {
 
 }  // namespace
 
+std::string CallName(const Program& program, int first, int count) {
+  std::string name = program.steps[first].name;
+  for (int step = first + 1; step < first + count; ++step) name += " + " + program.steps[step].name;
+  return name;
+}
+
 StatusOr<Linked> Link(const Program& program, const Schedules& schedules, const Setting& setting,
                       BlobSource source) {
-  return Linker(program, schedules, setting, source).Run();
+  const std::vector<Chain> chains =
+      schedules.chains ? *schedules.chains : ChainsAt(ChainChoices(program, setting), 0);
+  if (!chains.empty() && setting.target.isa->gpu()) return BadInput("a GPU runs no chains");
+  HONE_ASSIGN_OR_RETURN(const Program prepared, PrepareForChains(program, chains));
+  return Linker(prepared, schedules, setting, source).Run(chains);
 }
 
 }  // namespace hone

@@ -3,10 +3,11 @@
 
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
-#include "compiler/program/program.h"
+#include "compiler/program/chain.h"
 #include "compiler/templates/templates.h"
 
 namespace hone {
@@ -24,7 +25,9 @@ struct KernelCall {
   double flops;
   std::shared_ptr<const Kernel> kernel;
   std::vector<Address> arguments;
-  int step;  // The program's step that it serves.
+  // The program's steps that it serves. Only a chain has several.
+  int step;
+  int steps = 1;
 };
 
 // As hone_control and hone_length in runtime/program.h.
@@ -67,8 +70,18 @@ enum class BlobSource : uint8_t {
   kLastInput,
 };
 
-// Schedules by WorkloadKey. Steps that have none get their default.
-using Schedules = std::map<std::string, Schedule>;
+// What is absent gets its default.
+struct Schedules {
+  std::map<std::string, Schedule> by_workload = {};  // By WorkloadKey.
+  std::optional<std::vector<Chain>> chains = std::nullopt;
+
+  static Schedules For(const Workload& workload, Schedule schedule) {
+    return {{{WorkloadKey(workload), std::move(schedule)}}};
+  }
+};
+
+// For a call that serves `count` steps from `first`.
+std::string CallName(const Program& program, int first, int count);
 
 StatusOr<Linked> Link(const Program& program, const Schedules& schedules, const Setting& setting,
                       BlobSource source);

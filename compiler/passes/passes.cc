@@ -10,7 +10,7 @@ struct Pass {
   void (*run)(Graph&);
 };
 
-constexpr std::array<Pass, 11> kPasses = {{
+constexpr std::array<Pass, 12> kPasses = {{
     // Before folding, which would give each reader of a transposed weight a copy of its own.
     {"merge-duplicates", MergeDuplicates},
     // Early, because it turns a batch norm's four tensors into one scale and one shift.
@@ -25,6 +25,8 @@ constexpr std::array<Pass, 11> kPasses = {{
     {"trim-padded-taps", TrimPaddedTaps},
     // Before fusion, which would keep the scale as work to do in every run.
     {"fold-batch-norm", FoldBatchNorm},
+    // While a conv still ends with its bias, and a pool has no formulas.
+    {"pool-before-convs", PoolBeforeConvs},
     {"fuse-epilogues", FuseEpilogues},
     // After epilogues: those run once, while a prologue runs once for each reader.
     {"fuse-prologues", FusePrologues},

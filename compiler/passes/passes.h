@@ -35,6 +35,9 @@ void TrimPaddedTaps(Graph& graph);
 // Moves a constant scale or shift of a conv's output channels into its weights and bias.
 void FoldBatchNorm(Graph& graph);
 
+// Swaps a 1x1 conv with the average pool after it, which leaves the conv fewer pixels.
+void PoolBeforeConvs(Graph& graph);
+
 // Merges elementwise nodes into each other, and into the conv or pool that feeds them.
 void FuseEpilogues(Graph& graph);
 

@@ -20,6 +20,9 @@ std::optional<Order> WantedOfInput(const Graph& graph, const Node& node, int ind
   if (shape.size() != output.shape.size() && !std::holds_alternative<Reshape>(node.op))
     return std::nullopt;
   if (const Stage* stage = node.stage(); stage != nullptr && stage->windowed()) {
+    const auto* conv = std::get_if<Conv>(&stage->anchor);
+    if (conv != nullptr && conv->few_channels() && stage->prologue.Contains(Formula::Input(index)))
+      return std::nullopt;
     if (index != stage->weights) return ChannelsLast(shape.size());
     return shape.size() == 2 ? std::optional(Order{1, 0}) : std::nullopt;
   }

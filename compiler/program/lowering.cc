@@ -5,8 +5,6 @@
 namespace hone {
 namespace {
 
-// A conv reads an image with up to this many channels in any layout, at full speed.
-constexpr int64_t kFewChannels = 4;
 // A copy of fewer elements costs more than strided reads do.
 constexpr int64_t kFewElements = 64;
 // How far readers are followed through views and concats.
@@ -155,7 +153,7 @@ View Lowering::ReadOperand(const Node& node, int index, const Order& order) {
     return std::ranges::count(inputs, index) > 0;
   };
   const auto* conv = std::get_if<Conv>(&stage.anchor);
-  const bool few_channels = conv != nullptr && conv->groups == 1 && conv->channels <= kFewChannels;
+  const bool few_channels = conv != nullptr && conv->few_channels();
   // A matrix that is packed in every run is packed in vectors if its filters are innermost.
   if (index == stage.weights && order.size() == 2 && !graph_.values[value].constant)
     return ReadAlong(node.name, value, {1, 0});

@@ -10,14 +10,10 @@
 namespace hone {
 namespace {
 
-bool IsPointwise(const Window& window) {
-  return window.kernel == 1 && window.stride == 1 && window.pad_begin == 0 && window.pad_end == 0;
-}
-
 // A pointwise conv has no use for lines, and tiles fit one long line better.
 Workload Flattened(Workload workload) {
   Conv& conv = std::get<Conv>(workload.stages[0].anchor);
-  if (!IsPointwise(conv.height) || !IsPointwise(conv.width)) return workload;
+  if (!conv.pointwise()) return workload;
   std::vector<Operand*> operands = {&workload.output};
   for (int index = 0; index < std::ssize(workload.inputs); ++index) {
     if (index != workload.stage().weights) operands.push_back(&workload.inputs[index]);

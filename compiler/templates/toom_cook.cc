@@ -21,9 +21,13 @@ Row FinitePoints(int64_t count) {
       return {0, 2.0 / 3, -2.0 / 3, 1.5, -1.5};
     case 7:
       return {0.375, -0.375, 1, -1, 2, -2};
-    default:
-      HONE_CHECK(count == kMaxWinogradPoints);
+    case 8:
       return {0, 0.5, -0.5, 1, -1, 2, -2};
+    case 9:
+      return {0.25, -0.25, 0.625, -0.625, 1.125, -1.125, 2.25, -2.25};
+    default:
+      HONE_CHECK(count == kMaxPointsAlone);
+      return {0, 0.4375, -0.4375, 0.75, -0.75, 1.25, -1.25, 2.5, -2.5};
   }
 }
 

@@ -35,8 +35,8 @@ class Winograd {
 
   static constexpr const char* kName = "winograd";
   static constexpr std::array<Knob<Knobs>, 10> kKnobs = {
-      {{"tile_h", &Knobs::tile_h, 1, 7},
-       {"tile_w", &Knobs::tile_w, 1, 7},
+      {{"tile_h", &Knobs::tile_h, 1, 9},
+       {"tile_w", &Knobs::tile_w, 1, 9},
        {"rows", &Knobs::rows, 1, 32},
        {"vectors", &Knobs::vectors, 1, 16},
        {"unroll", &Knobs::unroll, 1, 4},
@@ -109,7 +109,7 @@ class Winograd {
   const char* Objection(const Knobs& k) const {
     const Plan plan = PlanOf(k);
     if (!plan.tile.Fits(setting_.target)) return "the tile needs more registers than there are";
-    if (std::max(plan.points_h, plan.points_w) > kMaxWinogradPoints) {
+    if (std::max(plan.points_h, plan.points_w) > MostPoints()) {
       return "so large a patch would lose too much accuracy";
     }
     if ((k.tile_h > 1 && conv_.height.kernel == 1) || (k.tile_w > 1 && conv_.width.kernel == 1)) {
@@ -220,13 +220,17 @@ class Winograd {
     int64_t turns;
   };
 
+  int64_t MostPoints() const {
+    return std::min(conv_.height.kernel, conv_.width.kernel) == 1 ? kMaxPointsAlone
+                                                                  : kMaxWinogradPoints;
+  }
+
   // For each count of patches along the axis, the smallest tile that gives it.
-  static Shape TileChoices(const Window& window, int64_t least) {
+  Shape TileChoices(const Window& window, int64_t least) const {
     if (window.kernel == 1) return {1};
     Shape tiles;
     const int64_t extent = window.output();
-    for (int64_t tile = std::min(least, extent); tile + window.kernel - 1 <= kMaxWinogradPoints;
-         ++tile) {
+    for (int64_t tile = std::min(least, extent); tile + window.kernel - 1 <= MostPoints(); ++tile) {
       if (CeilDiv(extent, CeilDiv(extent, tile)) == tile) tiles.push_back(tile);
     }
     return tiles;

@@ -244,6 +244,25 @@ StatusOr<Program> FromProto(const proto::Program& message) {
   return program;
 }
 
+proto::Chains ToProto(const std::vector<Chain>& chains) {
+  proto::Chains out;
+  for (const Chain& chain : chains) {
+    proto::Chains::Chain* each = out.add_chains();
+    each->set_begin(chain.begin);
+    each->set_end(chain.end);
+    each->set_rows(static_cast<int>(chain.rows));
+  }
+  return out;
+}
+
+std::vector<Chain> FromProto(const proto::Chains& message) {
+  std::vector<Chain> chains;
+  chains.reserve(message.chains_size());
+  for (const auto& each : message.chains())
+    chains.push_back({each.begin(), each.end(), each.rows()});
+  return chains;
+}
+
 proto::DeviceClass ToProto(const Target& target) {
   proto::DeviceClass out;
   out.set_key(target.key());

@@ -2,7 +2,7 @@
 // come from other machines and from files.
 #pragma once
 
-#include "compiler/program/program.h"
+#include "compiler/program/chain.h"
 #include "compiler/target/target.h"
 #include "compiler/templates/templates.h"
 #include "proto/lease.pb.h"
@@ -15,6 +15,10 @@ StatusOr<Workload> FromProto(const proto::Workload& message);
 // Names and data are left behind.
 proto::Program ToProto(const Program& program);
 StatusOr<Program> FromProto(const proto::Program& message);
+
+// PrepareForChains checks these against a program.
+proto::Chains ToProto(const std::vector<Chain>& chains);
+std::vector<Chain> FromProto(const proto::Chains& message);
 
 proto::DeviceClass ToProto(const Target& target);
 StatusOr<Target> FromProto(const proto::DeviceClass& message);

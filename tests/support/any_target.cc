@@ -20,7 +20,7 @@ Equipment EquipmentFor(const std::string& isa) {
 }
 
 std::vector<Tensor> RunWith(const std::string& isa, const Graph& graph,
-                            const std::vector<Tensor>& inputs) {
+                            const std::vector<Tensor>& inputs, const Schedules& schedules) {
   const Program program = ProgramOf(graph);
   std::vector<std::string> contents;
   contents.reserve(program.buffers.size());
@@ -33,7 +33,7 @@ std::vector<Tensor> RunWith(const std::string& isa, const Graph& graph,
   equipment.patience_seconds = 60;
   const Setting setting = MakeSetting(equipment.device.target, 3, 0);
   Rig rig(equipment, program, setting, contents);
-  EXPECT_EQ(rig.Build({{}}), OkStatus());
+  EXPECT_EQ(rig.Build({schedules}), OkStatus());
   const std::vector<std::string> outputs = Must(rig.Run(0));
   if (!rig.ok(0)) throw std::runtime_error(rig.result(0).reason());
   std::vector<Tensor> tensors;

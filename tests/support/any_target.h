@@ -2,6 +2,7 @@
 // one.
 #pragma once
 
+#include "compiler/module/link.h"
 #include "tests/support/support.h"
 #include "worker/equipment.h"
 
@@ -15,8 +16,8 @@ bool IsEmulated(const std::string& isa);
 bool CanRun(const std::string& isa);
 Equipment EquipmentFor(const std::string& isa);
 
-// Optimises the graph, and runs it with default schedules, on buffers that end at a guard page.
+// Optimises the graph, and runs it on buffers that end at a guard page.
 std::vector<Tensor> RunWith(const std::string& isa, const Graph& graph,
-                            const std::vector<Tensor>& inputs);
+                            const std::vector<Tensor>& inputs, const Schedules& schedules = {});
 
 }  // namespace hone

@@ -166,8 +166,7 @@ void ExpectRight(Equipment& equipment, const Setting& setting, const Workload& w
                  const std::vector<Schedule>& schedules) {
   std::vector<Schedules> variants;
   variants.reserve(schedules.size());
-  for (const Schedule& schedule : schedules)
-    variants.push_back({{WorkloadKey(workload), schedule}});
+  for (const Schedule& schedule : schedules) variants.push_back(Schedules::For(workload, schedule));
   const Checker fresh(workload);
   Rig rig(equipment, fresh.program(), setting, fresh.contents());
   ASSERT_OK(rig.Build(variants));

@@ -1,0 +1,60 @@
+#include <algorithm>
+
+#include "compiler/passes/passes.h"
+
+namespace hone {
+namespace {
+
+// Whether it treats every pixel alike, and is linear but for a bias.
+bool CommutesWithMeans(const Graph& graph, const Node& node) {
+  const Stage* stage = node.stage();
+  const Conv* conv = stage == nullptr ? nullptr : std::get_if<Conv>(&stage->anchor);
+  if (conv == nullptr || !conv->pointwise() || stage->prologue.op != Formula::Op::kInput)
+    return false;
+  const std::vector<int> biases = stage->epilogue.Inputs();
+  if (biases.empty()) return stage->epilogue == Formula::Result();
+  const Shape shape =
+      AsImage(WithRank(graph.shape(node.inputs[biases[0]]), graph.shape(node.outputs[0]).size()));
+  return stage->epilogue == Formula::Result() + Formula::Input(biases[0]) &&
+         shape[kHeightAxis] * shape[kWidthAxis] == 1;
+}
+
+// A mean that counted padding would shrink the bias.
+bool IsShrinkingMean(const Stage& stage) {
+  const Pool* pool = std::get_if<Pool>(&stage.anchor);
+  if (pool == nullptr || pool->kind == Pool::Kind::kMax || stage.prologue != Formula::Input(0) ||
+      stage.epilogue != Formula::Result())
+    return false;
+  const bool padded = pool->height.TouchesPadding() || pool->width.TouchesPadding();
+  const bool may_be_empty = pool->height.dilation * pool->width.dilation > 1;
+  return (!padded || (pool->kind == Pool::Kind::kAverage && !may_be_empty)) &&
+         2 * ElementCount(OutputImage(*pool)) <= ElementCount(InputImage(*pool));
+}
+
+}  // namespace
+
+void PoolBeforeConvs(Graph& graph) {
+  const Uses uses(graph);
+  for (Node& second : graph.nodes) {
+    if (second.stage() == nullptr || !IsShrinkingMean(*second.stage())) continue;
+    const ValueId between = second.inputs[0];
+    if (uses.producer[between] == Uses::kOutside || uses.readers[between].size() != 1) continue;
+    Node& first = graph.nodes[uses.producer[between]];
+    if (!CommutesWithMeans(graph, first)) continue;
+
+    std::swap(first, second);
+    std::swap(first.outputs, second.outputs);
+    Pool& pool = std::get<Pool>(first.stage()->anchor);
+    Conv& conv = std::get<Conv>(second.stage()->anchor);
+    pool.channels = conv.channels;
+    conv.height.input = pool.height.output();
+    conv.width.input = pool.width.output();
+    Shape& shape = graph.values[between].type.shape;
+    shape = FromImage(OutputImage(pool), shape.size());
+    first.inputs = {second.inputs[second.stage()->prologue.index]};
+    second.stage()->prologue = Formula::Input(second.InputIndex(between));
+    DropUnusedInputs(second);
+  }
+}
+
+}  // namespace hone

@@ -304,10 +304,12 @@ Status Job::AcceptModels(const proto::LeaseResult& result, double now) {
     proto::Plan::Choice* choice = plan.add_choices();
     choice->set_task(tasks_[index].key.id());
     choice->set_schedule(outcome->winner.schedules[index]);
-    const bool changed = choice->schedule() != demands_[index].task->search().DefaultSchedule();
+    bool changed = choice->schedule() != demands_[index].task->search().DefaultSchedule();
     double tuned = closing_->LayerSeconds(index, outcome->winner_times);
     double untuned = closing_->LayerSeconds(index, outcome->default_times);
     if (tuned == 0) {
+      // Of the trials, only the holder's and the default's are known to compare.
+      changed = changed && choice->schedule() == holder.schedule;
       untuned = holder.seconds * holder.gain;
       tuned = changed ? holder.seconds : untuned;
     }

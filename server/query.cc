@@ -197,7 +197,7 @@ StatusOr<proto::BestReply> FindBest(Log& log, const proto::BestRequest& request,
   *reply.mutable_setting() = ToProto(setting);
   for (size_t index = 0; index < tasks.size(); ++index)
     *reply.add_tasks() = Report(tasks[index], choices[index]);
-  if (program.steps.size() == 1) return reply;
+  if (program.steps.size() == 1) return reply;  // Spares the commonest query a search for a plan.
   HONE_ASSIGN_OR_RETURN(const auto chains, PlannedChains(log, program, setting, source));
   if (chains) *reply.mutable_chains() = ToProto(*chains);
   return reply;

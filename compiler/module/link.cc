@@ -155,15 +155,18 @@ class Linker {
     return Address{home.space, home.offset + location.offset};
   }
 
+  Address PackOnce(const std::shared_ptr<const Kernel>& packer, const Location& weights,
+                   int64_t bytes) {
+    const auto [entry, added] = packed_.try_emplace({packer.get(), weights.buffer, weights.offset});
+    if (added) entry->second = AddToBlob(packer, weights, bytes);
+    return entry->second;
+  }
+
   // Constants are packed once, at compile time. Other weights are packed in every run.
   StatusOr<Address> PackWeights(const Step& step, const Generated& generated) {
     const Location& weights = step.inputs[step.workload.stage().weights];
-    if (packer_spaces_.contains(weights.buffer)) {
-      const auto [entry, added] =
-          packed_.try_emplace({generated.packer.get(), weights.buffer, weights.offset});
-      if (added) entry->second = AddToBlob(generated.packer, weights, generated.packed_bytes);
-      return entry->second;
-    }
+    if (packer_spaces_.contains(weights.buffer))
+      return PackOnce(generated.packer, weights, generated.packed_bytes);
     HONE_ASSIGN_OR_RETURN(const Address from, Resolve(weights));
     const Address to = Temporary(generated.packed_bytes);
     linked_.model.calls.push_back({step.name + " (weights)", "pack", "", 0, generated.packer,
@@ -215,8 +218,11 @@ class Linker {
 
   StatusOr<Address> ResolveInChain(const Chain& chain, const Step& step,
                                    const ChainKernel::Argument& argument) {
-    if (argument.packer != nullptr)
-      return AddToBlob(argument.packer, step.inputs[argument.input], argument.packed_bytes);
+    if (argument.packer != nullptr) {
+      const auto& packer =
+          band_packers_.try_emplace(argument.packing, argument.packer).first->second;
+      return PackOnce(packer, step.inputs[argument.input], argument.packed_bytes);
+    }
     const Location& location =
         argument.input < std::ssize(step.inputs) ? step.inputs[argument.input] : step.output;
     // All of a chain's steps run at once.
@@ -264,6 +270,7 @@ class Linker {
   std::map<int, Address> homes_;     // Of the buffers that are not in the arena.
   std::map<int, int> packer_spaces_;
   std::map<std::tuple<const Kernel*, int, int64_t>, Address> packed_;
+  std::map<std::string, std::shared_ptr<const Kernel>> band_packers_;  // By their code.
   std::map<std::string, std::vector<std::pair<Workload, Generated>>> generated_;
 };
 

@@ -20,15 +20,25 @@ bool CommutesWithMeans(const Graph& graph, const Node& node) {
 }
 
 // A mean that counted padding would shrink the bias.
-bool IsShrinkingMean(const Stage& stage) {
+bool IsPlainMean(const Stage& stage) {
   const Pool* pool = std::get_if<Pool>(&stage.anchor);
   if (pool == nullptr || pool->kind == Pool::Kind::kMax || stage.prologue != Formula::Input(0) ||
       stage.epilogue != Formula::Result())
     return false;
   const bool padded = pool->height.TouchesPadding() || pool->width.TouchesPadding();
   const bool may_be_empty = pool->height.dilation * pool->width.dilation > 1;
-  return (!padded || (pool->kind == Pool::Kind::kAverage && !may_be_empty)) &&
-         2 * ElementCount(OutputImage(*pool)) <= ElementCount(InputImage(*pool));
+  return !padded || (pool->kind == Pool::Kind::kAverage && !may_be_empty);
+}
+
+// The conv has fewer pixels, but the pool may have more channels.
+bool SavesWork(const Conv& conv, const Pool& pool) {
+  constexpr double kMulAddsPerTap = 6;
+  const auto real = [](int64_t value) { return static_cast<double>(value); };
+  const double before = real(pool.height.input * pool.width.input);
+  const double after = real(pool.height.output() * pool.width.output());
+  return (before - after) * real(conv.group_channels() * conv.filters) >
+         kMulAddsPerTap * after * real(pool.height.kernel * pool.width.kernel) *
+             real(std::max<int64_t>(0, conv.channels - conv.filters));
 }
 
 }  // namespace
@@ -36,11 +46,13 @@ bool IsShrinkingMean(const Stage& stage) {
 void PoolBeforeConvs(Graph& graph) {
   const Uses uses(graph);
   for (Node& second : graph.nodes) {
-    if (second.stage() == nullptr || !IsShrinkingMean(*second.stage())) continue;
+    if (second.stage() == nullptr || !IsPlainMean(*second.stage())) continue;
     const ValueId between = second.inputs[0];
     if (uses.producer[between] == Uses::kOutside || uses.readers[between].size() != 1) continue;
     Node& first = graph.nodes[uses.producer[between]];
-    if (!CommutesWithMeans(graph, first)) continue;
+    if (!CommutesWithMeans(graph, first) ||
+        !SavesWork(std::get<Conv>(first.stage()->anchor), std::get<Pool>(second.stage()->anchor)))
+      continue;
 
     std::swap(first, second);
     std::swap(first.outputs, second.outputs);

@@ -7,7 +7,7 @@
 namespace hone {
 namespace {
 
-// Null if rows of the input and the output correspond.
+// Null unless the anchor is a conv or a pool.
 template <typename AnyStage>
 auto* HeightOf(AnyStage& stage) {
   if (auto* conv = std::get_if<Conv>(&stage.anchor)) return &conv->height;
@@ -24,10 +24,6 @@ Rows Clipped(const Rows& rows, int64_t extent) {
   return {std::max<int64_t>(rows.begin, 0), std::min(rows.end, extent)};
 }
 
-bool Reads(const Formula& formula, int input) {
-  return std::ranges::count(formula.Inputs(), input) > 0;
-}
-
 bool MayJoin(const Program& program, const Step& step) {
   const Stage& stage = step.workload.stage();
   if (step.workload.output.dtype != DType::kFloat32) return false;
@@ -35,9 +31,14 @@ bool MayJoin(const Program& program, const Step& step) {
     return step.workload.output.shape.size() == kImageRank &&
            !stage.epilogue.Uses(Formula::Op::kAt);
   const Window* height = HeightOf(stage);
-  const auto in_epilogue = [&](int input) { return Reads(stage.epilogue, input); };
-  // With more padding, a band could have no input at all.
-  return height != nullptr && std::max(height->pad_begin, height->pad_end) < height->span() &&
+  const auto in_epilogue = [&](int input) {
+    return std::ranges::count(stage.epilogue.Inputs(), input) > 0;
+  };
+  // Each band that meets the padding needs a kernel of its own, and some input too.
+  constexpr int64_t kMostPadding = 8;
+  return height != nullptr &&
+         std::max(height->pad_begin, height->pad_end) <=
+             std::min(kMostPadding, height->span() - 1) &&
          std::ranges::none_of(stage.prologue.Inputs(), in_epilogue) &&
          (stage.weights < 0 ||
           program.buffers[step.inputs[stage.weights].buffer].kind == Buffer::Kind::kConstant);
@@ -76,7 +77,7 @@ Rows RowsRead(const Workload& workload, int input, const Rows& outputs) {
   const Stage& stage = workload.stage();
   if (workload.inputs[input].shape[kHeightAxis] == 1) return {0, 1};
   const Window* window = HeightOf(stage);
-  if (window == nullptr || !Reads(stage.prologue, input)) return outputs;
+  if (window == nullptr || std::ranges::count(stage.prologue.Inputs(), input) == 0) return outputs;
   return Clipped(Reach(*window, outputs), window->input);
 }
 

@@ -59,7 +59,7 @@ class ChainLayout {
   std::map<int, int64_t> inner_;
 };
 
-// Whether buffers are written once, as chains need. In a branch or a loop they are not.
+// Not with branches or loops, where the order of steps does not say which values are live.
 bool MayHaveChains(const Program& program);
 
 // Gives the chains' steps outputs of their own, because a band may read rows that another has

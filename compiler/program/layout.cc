@@ -20,9 +20,7 @@ std::optional<Order> WantedOfInput(const Graph& graph, const Node& node, int ind
   if (shape.size() != output.shape.size() && !std::holds_alternative<Reshape>(node.op))
     return std::nullopt;
   if (const Stage* stage = node.stage(); stage != nullptr && stage->windowed()) {
-    const auto* conv = std::get_if<Conv>(&stage->anchor);
-    if (conv != nullptr && conv->few_channels() && stage->prologue.Contains(Formula::Input(index)))
-      return std::nullopt;
+    if (ReadsAnyLayout(*stage, index)) return std::nullopt;
     if (index != stage->weights) return ChannelsLast(shape.size());
     return shape.size() == 2 ? std::optional(Order{1, 0}) : std::nullopt;
   }
@@ -96,6 +94,12 @@ std::optional<Shape> CommonSplit(const Shape& a, const Shape& b) {
     split.push_back(cut / std::exchange(outer, cut));
   }
   return split.size() <= kMaxRank ? std::optional(split) : std::nullopt;
+}
+
+bool ReadsAnyLayout(const Stage& stage, int input) {
+  const auto* conv = std::get_if<Conv>(&stage.anchor);
+  return conv != nullptr && conv->few_channels() &&
+         std::ranges::count(stage.prologue.Inputs(), input) > 0;
 }
 
 Orders WantedOrders(const Graph& graph, const Orders& of_outputs) {

@@ -28,6 +28,9 @@ std::optional<Operand> ViewBackward(const Graph& graph, const Node& node, const 
 // The shape that splits both `a` and `b` and merges none of their axes, if there is one.
 std::optional<Shape> CommonSplit(const Shape& a, const Shape& b);
 
+// A conv reads an image of few channels at full speed, however it lies.
+bool ReadsAnyLayout(const Stage& stage, int input);
+
 using Orders = std::vector<std::optional<Order>>;
 
 // For each value, the order in which its readers would need no copy, if they care. `of_outputs`

@@ -149,16 +149,11 @@ View Lowering::ReadAlong(const std::string& name, ValueId value, const Order& or
 View Lowering::ReadOperand(const Node& node, int index, const Order& order) {
   const Stage& stage = *node.stage();
   const ValueId value = node.inputs[index];
-  const auto among = [&](const std::vector<int>& inputs) {
-    return std::ranges::count(inputs, index) > 0;
-  };
-  const auto* conv = std::get_if<Conv>(&stage.anchor);
-  const bool few_channels = conv != nullptr && conv->few_channels();
   // A matrix that is packed in every run is packed in vectors if its filters are innermost.
   if (index == stage.weights && order.size() == 2 && !graph_.values[value].constant)
     return ReadAlong(node.name, value, {1, 0});
-  if (index != stage.weights && !among(stage.epilogue.LookupInputs()) &&
-      !(few_channels && among(stage.prologue.Inputs()))) {
+  if (index != stage.weights && std::ranges::count(stage.epilogue.LookupInputs(), index) == 0 &&
+      !ReadsAnyLayout(stage, index)) {
     return ReadAlong(node.name, value, order);
   }
   const View view = Read(value);

@@ -16,21 +16,22 @@ class Benefit {
   Benefit(const Program& program, const ChainLayout& layout, const Setting& setting)
       : layout_(layout),
         lanes_(setting.target.lanes()),
-        cache_(Real(setting.target.caches.level2)),
+        own_cache_{Real(setting.target.caches.level2)},
+        shared_cache_{Real(setting.target.caches.last_level) / setting.threads},
         segments_(layout.Segments(setting.threads)),
         rounds_(Real(CeilDiv(layout.batch() * std::ssize(segments_), setting.threads))) {
-    constexpr double kCyclesPerSpilledByte = 0.09;
     for (const auto& [buffer, pitch] : layout.inner()) {
-      const double own = Real(program.buffers[buffer].bytes) / setting.threads;
-      whole_ += own * kCyclesPerSpilledByte * std::clamp(2 * own / cache_ - 0.6, 0.0, 1.0);
+      const double bytes = Real(program.buffers[buffer].bytes) / setting.threads;
+      own_cache_.Spare(bytes, kCyclesPerByteShared);
+      shared_cache_.Spare(bytes, kCyclesPerByteInMemory);
     }
     double busiest = 0;
     for (const Rows& segment : {segments_[segments_.size() / 2], segments_.back()})
       busiest = std::max(busiest, rounds_ * Cycles(layout.Needs(segment)));
     // With one large part each, a quicker thread cannot help a slower one.
     if (setting.threads > 1) busiest *= 1 + 0.025 / rounds_;
-    whole_ -= busiest -
-              Cycles(layout.Needs({0, layout.height()})) * Real(layout.batch()) / setting.threads;
+    repeated_ = busiest -
+                Cycles(layout.Needs({0, layout.height()})) * Real(layout.batch()) / setting.threads;
   }
 
   int64_t most_rows() const { return segments_.back().count(); }
@@ -62,12 +63,29 @@ class Benefit {
       per_band += kCallCycles + (weights / 2 + again * row_bytes) / kBytesPerCycle;
     }
     for (const auto& [buffer, bytes] : windows) footprint += bytes;
-    const double spilled = std::clamp(2 * footprint / cache_ - 1, 0.0, 2.0);
-    return whole_ - std::abs(whole_) * spilled -
+    return own_cache_.Saving(footprint) + shared_cache_.Saving(footprint) - repeated_ -
            per_band * rounds_ * Real(CeilDiv(most_rows(), rows));
   }
 
  private:
+  static constexpr double kCyclesPerByteShared = 0.09;
+  static constexpr double kCyclesPerByteInMemory = 0.12;
+
+  // One thread's share of a cache.
+  struct Level {
+    double capacity;
+    double spared_cycles = 0;
+
+    // For a tensor that no longer passes through the next level.
+    void Spare(double bytes, double cycles_per_byte) {
+      spared_cycles += bytes * cycles_per_byte * std::clamp(2 * bytes / capacity - 0.6, 0.0, 1.0);
+    }
+    // What is left of that, if a band does not fit either.
+    double Saving(double footprint) const {
+      return spared_cycles * (1 - std::clamp(2 * footprint / capacity - 1, 0.0, 1.2));
+    }
+  };
+
   // Winograd's filters are this many times larger, and its arithmetic is less.
   static double Transform(const Workload& workload) {
     const Conv* conv = workload.conv();
@@ -96,10 +114,11 @@ class Benefit {
 
   const ChainLayout& layout_;
   const int lanes_;
-  const double cache_;
+  Level own_cache_;
+  Level shared_cache_;
   const std::vector<Rows> segments_;
   const double rounds_;
-  double whole_ = 0;
+  double repeated_ = 0;  // The cycles lost at the borders between threads.
 };
 
 struct Rated {

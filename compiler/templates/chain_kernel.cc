@@ -96,9 +96,9 @@ class Generator {
 
   bool IsInner(const Location& location) const { return layout_.inner().contains(location.buffer); }
 
-  int AddArgument(const ChainKernel::Argument& argument, const std::string& packing = "") {
-    const auto [entry, added] =
-        numbers_.try_emplace({argument.step, argument.input, packing}, result_.arguments.size());
+  int AddArgument(const ChainKernel::Argument& argument) {
+    const auto [entry, added] = numbers_.try_emplace(
+        {argument.step, argument.input, argument.packing}, result_.arguments.size());
     if (added) result_.arguments.push_back(argument);
     return entry->second;
   }
@@ -124,14 +124,12 @@ class Generator {
         AddArgument({static_cast<int>(step), operand});
     }
     if (weights >= 0) {
-      // Variants whose packers have the same code share their weights.
       std::string packing;
       for (const Phase& phase : made.packer.phases)
         packing += ir::Printer(*alone_.target.isa).Print(phase.function);
-      variant.weights =
-          AddArgument({static_cast<int>(step), weights,
-                       std::make_shared<Kernel>(std::move(made.packer)), made.packed_bytes},
-                      packing);
+      variant.weights = AddArgument({static_cast<int>(step), weights,
+                                     std::make_shared<Kernel>(std::move(made.packer)),
+                                     made.packed_bytes, packing});
     }
     return known.size() - 1;
   }

@@ -10,9 +10,10 @@ namespace hone {
 using Matrix = std::vector<std::vector<double>>;
 
 // Beyond this many points along each axis, float32 error grows too large. The errors of two axes
-// multiply, so one that is transformed alone may have more.
+// multiply, so one that is transformed alone may have one more. Ten would more than double the
+// error on inputs with a large mean.
 inline constexpr int64_t kMaxWinogradPoints = 8;
-inline constexpr int64_t kMaxPointsAlone = 10;
+inline constexpr int64_t kMaxPointsAlone = 9;
 
 // F(tile, kernel) in one dimension: y = output * ((filter * g) . (input * d)), where d has
 // tile + kernel - 1 values. A tile of 1 is the plain dot product.

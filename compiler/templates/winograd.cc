@@ -35,8 +35,8 @@ class Winograd {
 
   static constexpr const char* kName = "winograd";
   static constexpr std::array<Knob<Knobs>, 10> kKnobs = {
-      {{"tile_h", &Knobs::tile_h, 1, 9},
-       {"tile_w", &Knobs::tile_w, 1, 9},
+      {{"tile_h", &Knobs::tile_h, 1, 7},
+       {"tile_w", &Knobs::tile_w, 1, 7},
        {"rows", &Knobs::rows, 1, 32},
        {"vectors", &Knobs::vectors, 1, 16},
        {"unroll", &Knobs::unroll, 1, 4},
@@ -220,9 +220,10 @@ class Winograd {
     int64_t turns;
   };
 
+  // Only a long kernel gains enough from the extra point.
   int64_t MostPoints() const {
-    return std::min(conv_.height.kernel, conv_.width.kernel) == 1 ? kMaxPointsAlone
-                                                                  : kMaxWinogradPoints;
+    const auto [shorter, longer] = std::minmax(conv_.height.kernel, conv_.width.kernel);
+    return shorter == 1 && longer >= 5 ? kMaxPointsAlone : kMaxWinogradPoints;
   }
 
   // For each count of patches along the axis, the smallest tile that gives it.

@@ -285,7 +285,8 @@ Status Job::AcceptBatch(const Outstanding& lease, const proto::LeaseResult& resu
 
 Status Job::AcceptModels(const proto::LeaseResult& result, double now) {
   HONE_CHECK(closing_.has_value());
-  const StatusOr<std::optional<Closing::Outcome>> accepted = closing_->Accept(result);
+  Closing& closing = *closing_;
+  const StatusOr<std::optional<Closing::Outcome>> accepted = closing.Accept(result);
   if (!accepted.ok()) End(proto::Progress::FAILED, Message(accepted.status()));
   const std::optional<Closing::Outcome> outcome = accepted.value_or(std::nullopt);
   if (!outcome) return OkStatus();
@@ -305,8 +306,8 @@ Status Job::AcceptModels(const proto::LeaseResult& result, double now) {
     choice->set_task(tasks_[index].key.id());
     choice->set_schedule(outcome->winner.schedules[index]);
     bool changed = choice->schedule() != demands_[index].task->search().DefaultSchedule();
-    double tuned = closing_->LayerSeconds(index, outcome->winner_times);
-    double untuned = closing_->LayerSeconds(index, outcome->default_times);
+    double tuned = closing.LayerSeconds(index, outcome->winner_times);
+    double untuned = closing.LayerSeconds(index, outcome->default_times);
     if (tuned == 0) {
       // Of the trials, only the holder's and the default's are known to compare.
       changed = changed && choice->schedule() == holder.schedule;

@@ -84,7 +84,8 @@ StatusOr<Machine> Resolve(Log& log, const proto::Placement& placement,
   const Abi* here = fallback ? fallback->target.isa->abi : nullptr;
   HONE_ASSIGN_OR_RETURN(const Target generic, wanted.Generic(here != nullptr ? *here : Abis()[0]));
   constexpr int kThreadsOfABoard = 4;
-  return Machine{generic, here == generic.isa->abi ? fallback->threads : kThreadsOfABoard};
+  return Machine{generic,
+                 fallback && here == generic.isa->abi ? fallback->threads : kThreadsOfABoard};
 }
 
 void ReportRecord(const proto::Record& record, proto::TaskReport& report) {

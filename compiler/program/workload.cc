@@ -175,7 +175,7 @@ std::string Identity(const Workload& workload) {
   std::vector<std::string> anchors;
   anchors.reserve(workload.stages.size());
   for (const Stage& stage : workload.stages) anchors.push_back(ToString(stage.anchor));
-  const std::string text = fmt::format("{}", fmt::join(anchors, ";"));
+  std::string text = fmt::format("{}", fmt::join(anchors, ";"));
   if (workload.precision == Precision::kFp32) return text;
   return fmt::format("{},precision={}", text, Name(workload.precision));
 }

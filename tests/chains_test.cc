@@ -118,6 +118,20 @@ TEST_P(RandomChainsTest, MatchTheReference) {
 INSTANTIATE_TEST_SUITE_P(Targets, RandomChainsTest,
                          testing::Values("x86-64-v4", "x86-64-v3", "aarch64"));
 
+TEST(ChainsTest, LayersThatDifferOnlyInTheirCountOfPanelsArePackedApart) {
+  OnnxBuilder b;
+  for (const int64_t filters : {96, 192}) {
+    const std::string x = b.Input(fmt::format("x{}", filters), {1, 8, 14, 14});
+    b.Output(
+        b.Conv(b.Conv(b.Conv(x, 8, filters, 1), filters, filters, 3, 1, filters), filters, 1, 1));
+  }
+  const Graph graph = Must(Import(b)).graph;
+  const auto second = static_cast<int>(ProgramOf(graph).steps.size() / 2);
+  const std::vector<Chain> chains = {{second - 3, second, 2}, {2 * second - 3, 2 * second, 2}};
+  const std::vector<Tensor> inputs = RandomInputs(graph);
+  ExpectClose(RunWith("native", graph, inputs, {.chains = chains}), Must(Interpret(graph, inputs)));
+}
+
 // A stem, then expand, depthwise and project with a residual, then one more conv.
 Program InvertedResidual(int64_t size) {
   OnnxBuilder b;

@@ -270,7 +270,7 @@ class Linker {
   std::map<int, Address> homes_;     // Of the buffers that are not in the arena.
   std::map<int, int> packer_spaces_;
   std::map<std::tuple<const Kernel*, int, int64_t>, Address> packed_;
-  std::map<std::string, std::shared_ptr<const Kernel>> band_packers_;  // By their code.
+  std::map<std::string, std::shared_ptr<const Kernel>> band_packers_;  // By `packing`.
   std::map<std::string, std::vector<std::pair<Workload, Generated>>> generated_;
 };
 

@@ -126,7 +126,8 @@ class Generator {
     if (weights >= 0) {
       std::string packing;
       for (const Phase& phase : made.packer.phases)
-        packing += ir::Printer(*alone_.target.isa).Print(phase.function);
+        packing += fmt::format("{} {}", phase.parts,
+                               ir::Printer(*alone_.target.isa).Print(phase.function));
       variant.weights = AddArgument({static_cast<int>(step), weights,
                                      std::make_shared<Kernel>(std::move(made.packer)),
                                      made.packed_bytes, packing});

@@ -17,7 +17,7 @@ struct ChainKernel {
     // For weights.
     std::shared_ptr<const Kernel> packer = nullptr;
     int64_t packed_bytes = 0;
-    std::string packing = {};  // The packer's code, which tells whether two pack alike.
+    std::string packing = {};  // The packer's parts and code, which say whether two pack alike.
   };
 
   Kernel kernel;

@@ -14,7 +14,7 @@ FUZZ_FLAGS = -O1 -gline-tables-only -fsanitize=fuzzer-no-link,address,undefined 
   -Wno-deprecated-builtins
 
 .PHONY: build setup demo test worker-arm64 test-arm64 bundle fuzz lint format \
-  bench bench-tvm bench-models bench-conformance bench-graphs operator-table bench-farm \
+  bench bench-int8 bench-arm bench-tvm bench-models bench-conformance bench-graphs operator-table bench-farm \
   bench-search clean
 
 build: build/CMakeCache.txt
@@ -91,6 +91,17 @@ bench:
 	$(MAKE) build build/bench-venv/ready
 	build/bench-venv/bin/python bench/export_models.py --suite $(SUITE) --folder build/$(SUITE)
 	build/bench-venv/bin/python bench/compare.py --bin build/bin --folder build/$(SUITE) $(BENCH_FLAGS)
+
+bench-int8:
+	scripts/install-packages build python
+	$(MAKE) build build/bench-venv/ready
+	build/bench-venv/bin/python bench/export_models.py --suite $(SUITE) --folder build/$(SUITE)
+	build/bench-venv/bin/python bench/int8.py --bin build/bin --folder build/$(SUITE) $(BENCH_FLAGS)
+
+bench-arm:
+	scripts/install-packages build python mca
+	$(MAKE) build build/bench-venv/ready
+	build/bench-venv/bin/python bench/arm_loops.py --bin build/bin
 
 bench-tvm:
 	scripts/install-packages build python

@@ -42,6 +42,7 @@ def race(
     peers: list[str],
     args: argparse.Namespace,
     work: Path,
+    tolerance: float = MAX_RELATIVE_ERROR,
 ) -> dict[str, Side]:
     """A peer that fails drops out. A failure of hone or of the reference is the model's."""
     inputs = subject.input_files(work)
@@ -81,7 +82,7 @@ def race(
                 side.setdefault(measure, []).append(report[measure])
         for name in list(commands):
             try:
-                found = check_outputs(name, REFERENCE, MAX_RELATIVE_ERROR, work)
+                found = check_outputs(name, REFERENCE, tolerance, work)
                 sides[name]["error"] = max(found, sides[name].get("error", 0))
             except ModelError as error:
                 drop(name, error)

@@ -28,6 +28,22 @@ Status CheckCoverage(const Options& options, bool named, const proto::CompileRep
   return OkStatus();
 }
 
+// Only in a model that has anything quantised.
+void ListFloatLayers(const Program& program, proto::CompileReport& report) {
+  const auto quantized = [](const Step& step) {
+    return step.workload.integer() || step.workload.stage().epilogue.Uses(Formula::Op::kSaturate);
+  };
+  if (std::ranges::none_of(program.steps, quantized)) return;
+  report.set_int8_layers(0);
+  for (const Step& step : program.steps) {
+    if (step.workload.integer()) {
+      report.set_int8_layers(report.int8_layers() + 1);
+    } else if (step.workload.conv() != nullptr) {
+      report.add_float_layers(Utf8(step.name));
+    }
+  }
+}
+
 }  // namespace
 
 std::vector<std::string> DescribeTuning(const proto::CompileReport& report) {
@@ -86,8 +102,9 @@ StatusOr<Scheduled> ScheduleModel(const Options& options) {
   report.set_target(target.isa->name);
   report.set_abi(target.isa->abi->name);
   report.set_device_class(target.key());
-  report.mutable_cpu_features()->Assign(target.isa->cpu_features.begin(),
-                                        target.isa->cpu_features.end());
+  const std::vector<std::string>& features = NeededSet(scheduled.program, target).cpu_features;
+  report.mutable_cpu_features()->Assign(features.begin(), features.end());
+  ListFloatLayers(scheduled.program, report);
   report.set_threads(scheduled.setting.threads);
   report.set_precision(Name(scheduled.program.precision()));
   report.set_records(records.name());

@@ -22,6 +22,7 @@ struct Options {
   int threads = 0;
   std::string cores;
   std::string precision;
+  std::string requantize;
   int gpu = 0;
   std::string tuning_records;
   std::string records_from;
@@ -58,6 +59,14 @@ struct Options {
   int number = 1;
   std::string check;
 
+  // quantize
+  std::string calibration;
+  std::string method;
+  double percentile = 0;
+  bool per_tensor = false;
+  std::vector<std::string> keep_float;
+  int keep_worst = 0;
+
   // serve, invite, revoke, doctor
   std::string state;
   std::string listen = "127.0.0.1:9190";
@@ -76,6 +85,7 @@ struct Options {
 Status Tune(const Options& options);
 Status Compile(const Options& options);
 Status Run(const Options& options);
+Status Quantize(const Options& options);
 Status Tasks(const Options& options);
 Status Best(const Options& options);
 Status Serve(const Options& options);

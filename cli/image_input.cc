@@ -72,19 +72,6 @@ StatusOr<Scaling> ScalingOf(const Options& options, int64_t channels) {
   return scaling;
 }
 
-// The usual slips give a result too, only a meaningless one.
-void WarnOfLikelySlips(const Options& options, const Scaling& scaling, const NamedType& port) {
-  if (IsFloat(port.type.dtype) && (options.mean + options.scale + options.deviation).empty()) {
-    Notice("the pixels go in as 0 to 255; --mean and --scale change that");
-  }
-  if (std::ranges::all_of(scaling.mean, [](double mean) { return mean > 0 && mean < 1; })) {
-    Notice(
-        "--mean is taken from pixels of 0 to 255. If it is meant for pixels of 0 to 1, multiply "
-        "it, "
-        "and any --std, by 255");
-  }
-}
-
 StatusOr<Tensor> Scaled(const Tensor& image, const Scaling& scaling, bool bgr, DType dtype) {
   const int64_t channels = image.shape().back();
   const std::span<const float> pixels = image.values<float>();
@@ -111,14 +98,30 @@ bool HasImageFlags(const Options& options) {
   return options.bgr || !(options.mean + options.scale + options.deviation).empty();
 }
 
-StatusOr<Tensor> ReadImageInput(const Options& options, const NamedType& port) {
+Status WarnOfLikelySlips(const Options& options, const NamedType& port) {
+  HONE_ASSIGN_OR_RETURN(const Shape axes, AxesOf(port));
+  HONE_ASSIGN_OR_RETURN(
+      const Scaling scaling,
+      ScalingOf(options, Permuted(WithRank(port.type.shape, 4), Inverse(axes)).back()));
+  if (IsFloat(port.type.dtype) && (options.mean + options.scale + options.deviation).empty()) {
+    Notice("the pixels go in as 0 to 255; --mean and --scale change that");
+  }
+  if (std::ranges::all_of(scaling.mean, [](double mean) { return mean > 0 && mean < 1; })) {
+    Notice(
+        "--mean is taken from pixels of 0 to 255. If it is meant for pixels of 0 to 1, multiply "
+        "it, "
+        "and any --std, by 255");
+  }
+  return OkStatus();
+}
+
+StatusOr<Tensor> ReadImageInput(const Path& path, const Options& options, const NamedType& port) {
   HONE_ASSIGN_OR_RETURN(const Shape axes, AxesOf(port));
   const Shape port_shape = WithRank(port.type.shape, 4);
   const Shape batch_shape = Permuted(port_shape, Inverse(axes));
   const Shape image_shape(batch_shape.begin() + 1, batch_shape.end());
   HONE_ASSIGN_OR_RETURN(const Scaling scaling, ScalingOf(options, image_shape.back()));
-  HONE_ASSIGN_OR_RETURN(const Tensor image, ReadImage(options.inputs, image_shape));
-  WarnOfLikelySlips(options, scaling, port);
+  HONE_ASSIGN_OR_RETURN(const Tensor image, ReadImage(path, image_shape));
   HONE_ASSIGN_OR_RETURN(const Tensor scaled, Scaled(image, scaling, options.bgr, port.type.dtype));
   return scaled.Gathered(port_shape, Permuted(DenseStrides(WithRank(image_shape, 4)), axes))
       .Reshaped(port.type.shape);

@@ -21,6 +21,19 @@ Tensor Filled(const TensorType& type, const std::string& mode, uint64_t seed) {
   return Tensor::FromDoubles(type, values);
 }
 
+StatusOr<std::vector<Tensor>> ReadImageInputs(const Options& options,
+                                              const std::vector<NamedType>& wanted) {
+  if (wanted.size() != 1) {
+    return BadInput("{} is an image, but the model has {}; give them all in an npz file",
+                    options.inputs, Count(wanted.size(), "input"));
+  }
+  HONE_ASSIGN_OR_RETURN(const Tensor image, ReadImageInput(options.inputs, options, wanted[0]));
+  HONE_RETURN_IF_ERROR(WarnOfLikelySlips(options, wanted[0]));
+  return std::vector{image};
+}
+
+}  // namespace
+
 std::vector<Tensor> FillInputs(const std::string& mode, const std::vector<NamedType>& wanted) {
   if (mode.empty() && !wanted.empty()) {
     Notice("no --inputs were given, so they are seeded random numbers");
@@ -30,18 +43,6 @@ std::vector<Tensor> FillInputs(const std::string& mode, const std::vector<NamedT
   for (const NamedType& input : wanted) inputs.push_back(Filled(input.type, mode, inputs.size()));
   return inputs;
 }
-
-StatusOr<std::vector<Tensor>> ReadImageInputs(const Options& options,
-                                              const std::vector<NamedType>& wanted) {
-  if (wanted.size() != 1) {
-    return BadInput("{} is an image, but the model has {}; give them all in an npz file",
-                    options.inputs, Count(wanted.size(), "input"));
-  }
-  HONE_ASSIGN_OR_RETURN(const Tensor image, ReadImageInput(options, wanted[0]));
-  return std::vector{image};
-}
-
-}  // namespace
 
 StatusOr<std::vector<Tensor>> GatherInputs(const Options& options,
                                            const std::vector<NamedType>& wanted) {

@@ -24,6 +24,7 @@ class CommandLine {
     AddTune();
     AddCompile();
     AddRun();
+    AddQuantize();
     AddModel(AddModelCommand("tasks", "List a model's tuning tasks", Tasks));
     CLI::App* best = AddModelCommand(
         "best", "Show the best schedules of a model, a conv, a device or a job", Best);
@@ -118,13 +119,22 @@ class CommandLine {
     command->add_option("--threads", options_.threads, "Default: the allowed physical cores")
         ->check(From1To(kMaxThreads));
     command->add_option("--cores", options_.cores, "big, little, all, or a list such as 0,2-3");
-    command->add_option("--precision", options_.precision,
-                        "fp32 (the default), or on a GPU tf32 or fp16");
+    command->add_option(
+        "--precision", options_.precision,
+        "Of float convs: fp32 (the default), or bf16, fp16 or tf32 where the target has it");
+    command
+        ->add_option("--requantize", options_.requantize,
+                     "How int8 layers scale their sums (default: float)")
+        ->check(CLI::IsMember({"float", "fixed"}));
+    AddInputShapes(command);
+    return command;
+  }
+
+  void AddInputShapes(CLI::App* command) {
     command
         ->add_option("--input-shapes", options_.input_shapes,
                      "Such as \"data:[1,3,224,224]\" or data:1x3x224x224; may be repeated")
         ->multi_option_policy(CLI::MultiOptionPolicy::Join);
-    return command;
   }
 
   void AddModel(CLI::App* command) {
@@ -183,13 +193,7 @@ class CommandLine {
                      ->expected(0, 1);
   }
 
-  void AddRun() {
-    constexpr int kMostRuns = 100'000'000;
-    CLI::App* command = AddModelCommand("run", "Run, time, profile or check a module", Run);
-    command->add_option("MODULE", options_.model, "A .so or .tar, or an ONNX file to compile first")
-        ->required();
-    AddOptionalRecords(command);
-    command->add_option("-i,--inputs", options_.inputs, "An .npz, .npy, JPEG or PNG file");
+  void AddImageFlags(CLI::App* command) {
     command->add_option("--mean", options_.mean,
                         "An image's pixels, 0 to 255, become (pixel - mean) * scale. One number, "
                         "or one for each channel in the model's order (default: 0)");
@@ -198,6 +202,51 @@ class CommandLine {
     command->add_option("--std", options_.deviation, "In place of --scale: (pixel - mean) / std")
         ->excludes(scale);
     command->add_flag("--bgr", options_.bgr, "The model takes blue, green, red");
+  }
+
+  void AddQuantize() {
+    CLI::App* command =
+        AddCommand(&app_, "quantize", "Calibrate a float32 model, and write it in int8", Quantize);
+    command->add_option("MODEL", options_.model, "An ONNX file")->required();
+    command
+        ->add_option("--calibration", options_.calibration,
+                     "Samples: an .npz of stacked inputs, or a folder of images")
+        ->required();
+    command->add_option("-o,--output", options_.output, "The ONNX file to write")->required();
+    command
+        ->add_option("--method", options_.method,
+                     "How to choose each tensor's range (default: minmax)")
+        ->transform(CLI::IsMember({"minmax", "percentile", "entropy"}, [](std::string word) {
+          std::erase(word, '-');
+          return word;
+        }));
+    command
+        ->add_option("--percentile", options_.percentile,
+                     "The share of values to cover (default: 99.999)")
+        ->check(CLI::Range(50.0, 100.0).description(""));
+    command->add_flag("--per-tensor", options_.per_tensor,
+                      "One scale for a layer's weights, not one for each filter");
+    command
+        ->add_option("--keep-float", options_.keep_float,
+                     "A layer to leave in float; may be repeated")
+        ->allow_extra_args(false)
+        ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+    command
+        ->add_option("--keep-worst", options_.keep_worst,
+                     "Leave this many more in float: those with the largest error")
+        ->check(CLI::Range(0, INT32_MAX).description(""));
+    AddInputShapes(command);
+    AddImageFlags(command);
+  }
+
+  void AddRun() {
+    constexpr int kMostRuns = 100'000'000;
+    CLI::App* command = AddModelCommand("run", "Run, time, profile or check a module", Run);
+    command->add_option("MODULE", options_.model, "A .so or .tar, or an ONNX file to compile first")
+        ->required();
+    AddOptionalRecords(command);
+    command->add_option("-i,--inputs", options_.inputs, "An .npz, .npy, JPEG or PNG file");
+    AddImageFlags(command);
     command->add_option("--fill-mode", options_.fill_mode, "For want of --inputs")
         ->check(CLI::IsMember({"zeros", "ones", "random"}));
     command->add_option("-o,--output,--outputs", options_.output,

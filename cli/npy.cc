@@ -19,9 +19,12 @@ struct Header {
 };
 
 StatusOr<std::string> ReadExactly(const EntryReader& read, size_t size) {
-  std::string bytes(size, '\0');
+  // A header may promise more than there is, so the room grows with what has come.
+  constexpr size_t kFirstRoom = size_t{1} << 26;
+  std::string bytes;
   for (size_t done = 0; done < size;) {
-    HONE_ASSIGN_OR_RETURN(const size_t count, read(&bytes[done], size - done));
+    if (done == bytes.size()) bytes.resize(std::min(size, std::max(kFirstRoom, 4 * done)));
+    HONE_ASSIGN_OR_RETURN(const size_t count, read(&bytes[done], bytes.size() - done));
     if (count == 0) return BadInput("it is truncated");
     done += count;
   }
@@ -66,6 +69,14 @@ Status CheckShapeFits(const Shape& actual, const Shape& wanted) {
   }
   return BadInput("it has shape {}, but the model takes {}{}", ToString(actual), ToString(wanted),
                   hint);
+}
+
+// The shape that samples of `sample` would have, in an array like `actual`.
+Shape AsStack(Shape sample, const Shape& actual) {
+  if (actual.size() > sample.size()) sample.insert(sample.begin(), 1);
+  if (actual.size() == sample.size() && !actual.empty())
+    sample[0] = std::max<int64_t>(actual[0], 1);
+  return sample;
 }
 
 template <typename Stored>
@@ -149,8 +160,12 @@ StatusOr<Tensor> Convert(const Tensor& tensor, DType dtype) {
 
 }  // namespace
 
-StatusOr<Tensor> ReadNpy(const EntryReader& read, const TensorType& wanted) {
+StatusOr<Tensor> ReadNpy(const EntryReader& read, TensorType wanted, bool stacked) {
   HONE_ASSIGN_OR_RETURN(const Header header, ReadHeader(read));
+  if (stacked) {
+    HONE_RETURN_IF_ERROR(CheckShape(header.shape));
+    wanted.shape = AsStack(wanted.shape, header.shape);
+  }
   HONE_ASSIGN_OR_RETURN(const Element element, ElementFor(header.descr, wanted.dtype));
   HONE_RETURN_IF_ERROR(CheckShapeFits(header.shape, wanted.shape));
   const int64_t size = element.size();

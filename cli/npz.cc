@@ -29,7 +29,7 @@ std::optional<size_t> MatchInput(const std::string& key, const std::vector<Named
   return std::nullopt;
 }
 
-StatusOr<std::vector<Tensor>> Read(const Descriptor& file, bool single,
+StatusOr<std::vector<Tensor>> Read(const Descriptor& file, bool single, bool stacked,
                                    const std::vector<NamedType>& wanted) {
   std::vector<std::optional<Tensor>> found(wanted.size());
   std::vector<std::string> keys;
@@ -38,7 +38,7 @@ StatusOr<std::vector<Tensor>> Read(const Descriptor& file, bool single,
         keys.emplace_back(name.ends_with(".npy") ? name.substr(0, name.size() - 4) : name);
     const std::optional<size_t> index = MatchInput(key, wanted, found);
     if (!index) return OkStatus();
-    const StatusOr<Tensor> tensor = ReadNpy(read, wanted[*index].type);
+    const StatusOr<Tensor> tensor = ReadNpy(read, wanted[*index].type, stacked);
     if (tensor.ok()) found[*index] = *tensor;
     return Annotate(tensor.status(), fmt::format("the array for input '{}'", wanted[*index].name));
   };
@@ -59,12 +59,21 @@ StatusOr<std::vector<Tensor>> Read(const Descriptor& file, bool single,
 
 }  // namespace
 
-StatusOr<std::vector<Tensor>> ReadInputs(const Path& path, const std::vector<NamedType>& wanted) {
+StatusOr<std::vector<Tensor>> ReadInputs(const Path& path, const std::vector<NamedType>& wanted,
+                                         bool stacked) {
   HONE_ASSIGN_OR_RETURN(const Descriptor file, OpenForReading(path));
   HONE_ASSIGN_OR_RETURN(const std::string start, ReadFile(path, 0, kNpyMagic.size()));
-  StatusOr<std::vector<Tensor>> tensors = Read(file, start == kNpyMagic, wanted);
+  StatusOr<std::vector<Tensor>> tensors = Read(file, start == kNpyMagic, stacked, wanted);
   HONE_RETURN_IF_ERROR(Annotate(tensors.status(), path.string()));
   return tensors;
+}
+
+std::vector<NamedType> InputsOf(const Graph& graph) {
+  std::vector<NamedType> inputs;
+  inputs.reserve(graph.inputs.size());
+  for (const ValueId input : graph.inputs)
+    inputs.push_back({graph.values[input].name, graph.values[input].type});
+  return inputs;
 }
 
 std::string OutputKey(size_t index) { return fmt::format("output_{}", index); }

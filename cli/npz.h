@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "base/file.h"
-#include "compiler/graph/tensor.h"
+#include "compiler/graph/graph.h"
 
 namespace hone {
 
@@ -14,9 +14,12 @@ struct NamedType {
   TensorType type;
 };
 
+std::vector<NamedType> InputsOf(const Graph& graph);
+
 // One tensor for each of `wanted`, in order, as ReadNpy reads it. Arrays match by name, or by
 // position if they were saved without names.
-StatusOr<std::vector<Tensor>> ReadInputs(const Path& path, const std::vector<NamedType>& wanted);
+StatusOr<std::vector<Tensor>> ReadInputs(const Path& path, const std::vector<NamedType>& wanted,
+                                         bool stacked = false);
 
 // Refuses to replace the inputs, or any file that is not an npz.
 Status CheckOutputsPath(const Path& path, const Path& inputs);

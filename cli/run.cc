@@ -5,13 +5,14 @@
 #include <numeric>
 
 #include "base/numbers.h"
+#include "cli/accuracy.h"
 #include "cli/execution.h"
 #include "cli/inputs.h"
+#include "cli/module_file.h"
 #include "cli/print.h"
 #include "cli/subject.h"
 #include "cli/top.h"
 #include "compiler/onnx/import.h"
-#include "compiler/reference/interpreter.h"
 
 namespace hone {
 namespace {
@@ -56,17 +57,6 @@ void ReportProfile(const std::vector<proto::RunReport::Kernel>& kernels, proto::
     (*report.add_profile() = kernel).set_share(total > 0 ? kernel.ms() / total : 0);
 }
 
-void Check(const std::vector<Tensor>& actual, const std::vector<Tensor>& expected, double tolerance,
-           proto::RunReport& report) {
-  report.set_check_passed(true);
-  for (int index = 0; index < std::ssize(actual); ++index) {
-    const Difference difference = Compare(actual[index], expected[index]);
-    report.mutable_outputs(index)->set_relative_l2_error(difference.relative_l2);
-    report.mutable_outputs(index)->set_max_absolute_error(difference.max_absolute);
-    if (!difference.acceptable(tolerance)) report.set_check_passed(false);
-  }
-}
-
 // A chain's layers each get a line below its own.
 void PrintProfile(const proto::RunReport& report) {
   using Texts = std::vector<std::string>;
@@ -80,6 +70,8 @@ void PrintProfile(const proto::RunReport& report) {
                schedules[0]});
     Texts names = absl::StrSplit(row.name(), " + ");
     Texts workloads = absl::StrSplit(row.workload(), "; ");
+    // A layer's own name may hold the separator.
+    if (names.size() >= schedules.size()) names = {row.name()};
     names.resize(schedules.size() - 1);
     workloads.resize(names.size());
     for (size_t index = 0; index < names.size(); ++index)
@@ -100,6 +92,9 @@ void PrintReport(const proto::RunReport& report) {
     fmt::print("\n");
   }
   PrintTop(report);
+  if (report.has_error_against_fp32())
+    fmt::print("In {}, the relative L2 error against fp32 is {:.2g}.\n", report.precision(),
+               report.error_against_fp32());
   if (report.check_passed()) fmt::print("The outputs match the reference.\n");
   if (!report.has_mean_ms()) return;
   fmt::print("Execution time summary, on {}:\n", report.on_gpu()
@@ -168,16 +163,22 @@ Status Run(const Options& options) {
   }
   if (options.print_top > 0) ReportTop(outputs[0], options.print_top, report);
   if (reference) {
-    HONE_ASSIGN_OR_RETURN(const std::vector<Tensor> expected, Interpret(*reference, inputs));
-    Check(outputs, expected, Tolerance(runnable.precision), report);
+    HONE_RETURN_IF_ERROR(CheckOutputs(*reference, inputs, outputs, runnable.precision, report));
+  }
+  HONE_ASSIGN_OR_RETURN(const bool compiled, IsModuleFile(options.model));
+  if (runnable.precision != Precision::kFp32 && !execution.on_gpu && !compiled) {
+    HONE_ASSIGN_OR_RETURN(const double error, ErrorAgainstFloat32(options, inputs, outputs));
+    report.set_error_against_fp32(error);
   }
   if (!options.output.empty()) HONE_RETURN_IF_ERROR(WriteOutputs(options.output, outputs));
 
   HONE_RETURN_IF_ERROR(Show(options.json, report, [&] { PrintReport(report); }));
   if (reference && !report.check_passed()) {
-    return Failure(
-        "the outputs differ from those of {} by more than a relative L2 error of 1e{:.0f}",
-        options.check, std::log10(Tolerance(runnable.precision)));
+    const auto worst = std::ranges::max(report.outputs(), std::less(), [](const auto& output) {
+      return output.relative_l2_error() / output.tolerance();
+    });
+    return Failure("the outputs differ from those of {} by more than a relative L2 error of {:.2g}",
+                   options.check, worst.tolerance());
   }
   return OkStatus();
 }

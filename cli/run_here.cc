@@ -22,10 +22,12 @@ StatusOr<Descriptor> OpenLibrary(const Options& options) {
   }
   // Scripts give a GPU's module its --device or its --target, which must then be the right one.
   const bool names_gpu = options.target == Name(Api::kCuda) || options.target == Name(Api::kOpenCl);
-  if (!options.input_shapes.empty() || (!options.target.empty() && !names_gpu) ||
-      !options.tuning_records.empty() || options.no_records || !options.records_from.empty()) {
+  if (!options.input_shapes.empty() || !options.requantize.empty() ||
+      (!options.target.empty() && !names_gpu) || !options.tuning_records.empty() ||
+      options.no_records || !options.records_from.empty()) {
     return BadInput(
-        "{} is already compiled; give --target, --input-shapes and records to `hone compile`",
+        "{} is already compiled; give --target, --input-shapes, --requantize and records to `hone "
+        "compile`",
         options.model);
   }
   StatusOr<Descriptor> library = OpenModuleFile(options.model);
@@ -36,7 +38,7 @@ StatusOr<Descriptor> OpenLibrary(const Options& options) {
 // A conv's description names its precision.
 Precision PrecisionOf(const hone_module& module) {
   for (const hone_kernel_info& kernel : std::span(module.kernels, module.kernel_count)) {
-    for (const Precision precision : {Precision::kFp16, Precision::kTf32}) {
+    for (const Precision precision : {Precision::kBf16, Precision::kFp16, Precision::kTf32}) {
       if (std::strstr(kernel.workload, fmt::format(",precision={}", Name(precision)).c_str()))
         return precision;
     }

@@ -19,19 +19,6 @@ Api ApiOfDevice(const std::string& device) {
   return static_cast<Api>(std::ranges::find(kLocalDevices, device) - kLocalDevices.begin());
 }
 
-StatusOr<ConvSpec> ReadGraph(const Options& options) {
-  if (options.model.empty() == options.conv2d.empty())
-    return BadInput("give either a model file or --conv2d SPEC");
-  if (!options.conv2d.empty()) {
-    if (!options.input_shapes.empty()) return BadInput("--input-shapes does not apply to --conv2d");
-    return ParseConvSpec(options.conv2d);
-  }
-  HONE_ASSIGN_OR_RETURN(const InputShapes shapes, ParseInputShapes(options.input_shapes));
-  HONE_ASSIGN_OR_RETURN(Model model, ImportOnnx(options.model, shapes));
-  std::ranges::for_each(model.notices, Notice);
-  return ConvSpec{std::move(model.graph), std::nullopt};
-}
-
 // This machine or its GPU, with the instruction set that --target names if it can run that. Unless
 // --device asks for this machine, the CPU stands in for a GPU that is not there.
 StatusOr<Setting> LocalSetting(const Options& options) {
@@ -112,9 +99,23 @@ proto::Placement PlacementOf(const Options& options) {
   return placement;
 }
 
+StatusOr<ConvSpec> ReadGraph(const Options& options, bool quiet) {
+  if (options.model.empty() == options.conv2d.empty())
+    return BadInput("give either a model file or --conv2d SPEC");
+  if (!options.conv2d.empty()) {
+    if (!options.input_shapes.empty()) return BadInput("--input-shapes does not apply to --conv2d");
+    return ParseConvSpec(options.conv2d);
+  }
+  HONE_ASSIGN_OR_RETURN(const InputShapes shapes, ParseInputShapes(options.input_shapes));
+  HONE_ASSIGN_OR_RETURN(Model model, ImportOnnx(options.model, shapes));
+  if (!quiet) std::ranges::for_each(model.notices, Notice);
+  return ConvSpec{std::move(model.graph), std::nullopt};
+}
+
 StatusOr<Subject> LoadSubject(const Options& options, const PassObserver& observe) {
   HONE_ASSIGN_OR_RETURN(ConvSpec source, ReadGraph(options));
   Optimize(source.graph, observe);
+  if (options.requantize == "fixed") UseFixedPoint(source.graph);
   Subject subject = {Lower(source.graph), PlacementOf(options)};
   ApplyPrecision(subject.program, ParsePrecision(options.precision).value_or(source.precision));
   if (source.cold_weights) subject.placement.set_cold_weights(*source.cold_weights);

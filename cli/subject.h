@@ -8,6 +8,7 @@
 #include "cli/commands.h"
 #include "compiler/module/link.h"
 #include "compiler/passes/passes.h"
+#include "compiler/program/spec.h"
 #include "db/log.h"
 #include "net/client.h"
 
@@ -31,7 +32,10 @@ struct Subject {
   proto::Placement placement;
 };
 
-// Reads the model or the SPEC, and optimises it.
+// The model or the SPEC.
+StatusOr<ConvSpec> ReadGraph(const Options& options, bool quiet = false);
+
+// Reads it, and optimises it.
 StatusOr<Subject> LoadSubject(const Options& options, const PassObserver& observe = nullptr);
 
 proto::Placement PlacementOf(const Options& options);

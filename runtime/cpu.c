@@ -8,6 +8,16 @@
 #include <sys/auxv.h>
 #include <unistd.h>
 
+#if defined(__x86_64__)
+#include <cpuid.h>
+
+/* Clang does not know its name. */
+static int has_avx_vnni(void) {
+  unsigned a = 0, b = 0, c = 0, d = 0;
+  return __get_cpuid_count(7, 1, &a, &b, &c, &d) && (a >> 4 & 1);
+}
+#endif
+
 void hone_cpu_features(char* list, size_t size) {
 #if defined(__x86_64__)
 #define HONE_FEATURE(name) {name, __builtin_cpu_supports(name)}
@@ -23,9 +33,10 @@ void hone_cpu_features(char* list, size_t size) {
     int present;
   } features[] = {
 #if defined(__x86_64__)
-      HONE_FEATURE("sse2"),     HONE_FEATURE("sse4.2"),   HONE_FEATURE("avx2"),
-      HONE_FEATURE("fma"),      HONE_FEATURE("bmi2"),     HONE_FEATURE("avx512f"),
-      HONE_FEATURE("avx512bw"), HONE_FEATURE("avx512dq"), HONE_FEATURE("avx512vl"),
+      HONE_FEATURE("sse2"),       HONE_FEATURE("sse4.2"),     HONE_FEATURE("avx2"),
+      HONE_FEATURE("fma"),        HONE_FEATURE("bmi2"),       HONE_FEATURE("avx512f"),
+      HONE_FEATURE("avx512bw"),   HONE_FEATURE("avx512dq"),   HONE_FEATURE("avx512vl"),
+      HONE_FEATURE("avx512vnni"), HONE_FEATURE("avx512bf16"), {"avxvnni", has_avx_vnni()},
 #elif defined(__aarch64__)
       HONE_FEATURE("neon", AT_HWCAP, 1),
       HONE_FEATURE("fp16", AT_HWCAP, 10),

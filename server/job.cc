@@ -152,21 +152,19 @@ Status Job::BeginClosing(double now) {
     End(proto::Progress::FINISHED);
     return OkStatus();
   }
-  HONE_ASSIGN_OR_RETURN(const std::vector<Choice> earlier,
-                        ChooseSchedules(log_, ModelFingerprint(program_), tasks_, setting_,
-                                        progress_.device_class()));
-  HONE_ASSIGN_OR_RETURN(const auto planned,
-                        PlannedChains(log_, program_, setting_, progress_.device_class()));
+  HONE_ASSIGN_OR_RETURN(const ModelChoice earlier, ChooseSchedules(log_, program_, tasks_, setting_,
+                                                                   progress_.device_class()));
   std::vector<ChainChoice> chains = ChainChoices(program_, setting_);
   Lineup defaults = {{}, ChainsAt(chains, 0)};
-  Lineup incumbent = {{}, planned.value_or(defaults.chains)};
+  Lineup incumbent = {{}, earlier.chains.value_or(defaults.chains)};
   std::vector<Lineup> finalists(count);
   for (int place = 0; place < count; ++place) finalists[place].chains = ChainsAt(chains, place);
   for (size_t index = 0; index < tasks_.size(); ++index) {
     TaskState& task = *demands_[index].task;
     const std::string& first = defaults.schedules.emplace_back(task.search().DefaultSchedule());
-    incumbent.schedules.push_back(
-        earlier[index].source == Choice::Source::kPlan ? ToString(earlier[index].schedule) : first);
+    incumbent.schedules.push_back(earlier.schedules[index].source == Choice::Source::kPlan
+                                      ? ToString(earlier.schedules[index].schedule)
+                                      : first);
     const std::string holder = task.holder().seconds > 0 ? task.holder().schedule : first;
     std::vector<std::string> own = task.search().RunnersUp(holder, count - 1);
     own.insert(own.begin(), holder);

@@ -59,8 +59,9 @@ Status CheckTaskCount(const std::vector<Task>& tasks) {
 
 Choice ChooseRecord(std::vector<proto::Record> records, const Task& task, const Setting& setting,
                     const std::string& device_class) {
-  const std::string precision =
-      setting.target.isa->gpu() ? fmt::format(" in {}", Name(task.workload.precision)) : "";
+  const bool varies = setting.target.isa->gpu() || task.workload.precision != Precision::kFp32;
+  std::string precision = varies ? fmt::format(" in {}", Name(task.workload.precision)) : "";
+  if (task.workload.integer()) precision = " in int8";
   std::string note =
       records.empty() ? "no record of this conv" + precision
                       : fmt::format("tuned only for device class '{}'", records[0].device_class());
@@ -83,17 +84,16 @@ Choice ChooseRecord(std::vector<proto::Record> records, const Task& task, const 
                 note};
 }
 
-StatusOr<std::vector<Choice>> ChooseSchedules(Log& log, const std::string& model,
-                                              const std::vector<Task>& tasks,
-                                              const Setting& setting,
-                                              const std::string& device_class) {
+StatusOr<ModelChoice> ChooseSchedules(Log& log, const Program& program,
+                                      const std::vector<Task>& tasks, const Setting& setting,
+                                      const std::string& device_class) {
   HONE_ASSIGN_OR_RETURN(const std::optional<proto::Plan> plan,
-                        log.NewestPlan(model, device_class, setting.threads));
+                        log.NewestPlan(ModelFingerprint(program), device_class, setting.threads));
   std::map<std::string, proto::Plan::Choice> planned;
   if (plan) {
     for (const proto::Plan::Choice& each : plan->choices()) planned[each.task()] = each;
   }
-  std::vector<Choice> choices;
+  ModelChoice chosen;
   for (const Task& task : tasks) {
     HONE_ASSIGN_OR_RETURN(std::vector<proto::Record> records, log.RecordsFor(task.key.identity()));
     Choice choice = ChooseRecord(std::move(records), task, setting, device_class);
@@ -107,20 +107,13 @@ StatusOr<std::vector<Choice>> ChooseSchedules(Log& log, const std::string& model
       choice.source = Choice::Source::kNearest;
       choice.note = fmt::format("borrowed from '{}'", device_class);
     }
-    choices.push_back(std::move(choice));
+    chosen.schedules.push_back(std::move(choice));
   }
-  return choices;
-}
-
-StatusOr<std::optional<std::vector<Chain>>> PlannedChains(Log& log, const Program& program,
-                                                          const Setting& setting,
-                                                          const std::string& device_class) {
-  HONE_ASSIGN_OR_RETURN(const std::optional<proto::Plan> plan,
-                        log.NewestPlan(ModelFingerprint(program), device_class, setting.threads));
-  if (!plan || !plan->has_chains() || setting.target.isa->gpu()) return std::nullopt;
-  std::vector<Chain> chains = FromProto(plan->chains());
-  if (!PrepareForChains(program, chains).ok()) return std::nullopt;
-  return chains;
+  if (plan && plan->has_chains() && !setting.target.isa->gpu()) {
+    std::vector<Chain> chains = FromProto(plan->chains());
+    if (PrepareForChains(program, chains).ok()) chosen.chains = std::move(chains);
+  }
+  return chosen;
 }
 
 }  // namespace hone

@@ -32,16 +32,16 @@ struct Choice {
 Choice ChooseRecord(std::vector<proto::Record> records, const Task& task, const Setting& setting,
                     const std::string& device_class);
 
-// One for each task: from the model's plan, else from records, else the default.
-StatusOr<std::vector<Choice>> ChooseSchedules(Log& log, const std::string& model,
-                                              const std::vector<Task>& tasks,
-                                              const Setting& setting,
-                                              const std::string& device_class);
+struct ModelChoice {
+  // One for each task: from the model's plan, else from records, else the default.
+  std::vector<Choice> schedules = {};
+  // Those of the plan, if there is one and they are legal.
+  std::optional<std::vector<Chain>> chains = std::nullopt;
+};
 
-// Those of the model's plan, if it has one and they are legal.
-StatusOr<std::optional<std::vector<Chain>>> PlannedChains(Log& log, const Program& program,
-                                                          const Setting& setting,
-                                                          const std::string& device_class);
+StatusOr<ModelChoice> ChooseSchedules(Log& log, const Program& program,
+                                      const std::vector<Task>& tasks, const Setting& setting,
+                                      const std::string& device_class);
 
 // Each task costs the server some milliseconds, so there is a limit.
 Status CheckTaskCount(const std::vector<Task>& tasks);

@@ -192,15 +192,13 @@ StatusOr<proto::BestReply> FindBest(Log& log, const proto::BestRequest& request,
 
   const std::vector<Task> tasks = ExtractTasks(program, setting);
   HONE_RETURN_IF_ERROR(CheckTaskCount(tasks));
-  HONE_ASSIGN_OR_RETURN(const std::vector<Choice> choices,
-                        ChooseSchedules(log, ModelFingerprint(program), tasks, setting, source));
+  HONE_ASSIGN_OR_RETURN(const ModelChoice chosen,
+                        ChooseSchedules(log, program, tasks, setting, source));
   proto::BestReply reply;
   *reply.mutable_setting() = ToProto(setting);
   for (size_t index = 0; index < tasks.size(); ++index)
-    *reply.add_tasks() = Report(tasks[index], choices[index]);
-  if (program.steps.size() == 1) return reply;  // Spares the commonest query a search for a plan.
-  HONE_ASSIGN_OR_RETURN(const auto chains, PlannedChains(log, program, setting, source));
-  if (chains) *reply.mutable_chains() = ToProto(*chains);
+    *reply.add_tasks() = Report(tasks[index], chosen.schedules[index]);
+  if (chosen.chains) *reply.mutable_chains() = ToProto(*chosen.chains);
   return reply;
 }
 

@@ -1,5 +1,4 @@
 find_package(GTest REQUIRED)
-find_library(ONNX_LIBRARY onnx REQUIRED)  # For its parser of text.
 include(GoogleTest)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)

@@ -56,7 +56,7 @@ INSTANTIATE_TEST_SUITE_P(Shards, SuiteTest, testing::Range(0, kShards));
 
 class SharedTest : public testing::TestWithParam<std::string> {};
 
-TEST_P(SharedTest, EveryFloatCaseAndModelPasses) {
+TEST_P(SharedTest, EveryCaseAndModelPasses) {
   if (!std::filesystem::exists(SharedFolder()) || (GetParam() != "native" && !CanRun(GetParam())))
     GTEST_SKIP();
   const Setting setting = SettingFor(GetParam());
@@ -66,9 +66,7 @@ TEST_P(SharedTest, EveryFloatCaseAndModelPasses) {
     EXPECT_FALSE(folders.empty());
     for (const Path& folder : folders) {
       const Verdict verdict = RunCase(folder, setting, toolchain);
-      const bool quantised = folder.filename().string().starts_with("int8");
-      EXPECT_EQ(verdict.kind, quantised ? Verdict::Kind::kRefused : Verdict::Kind::kPassed)
-          << folder << ": " << verdict.detail;
+      EXPECT_EQ(verdict.kind, Verdict::Kind::kPassed) << folder << ": " << verdict.detail;
     }
   }
 }

@@ -66,11 +66,13 @@ TEST(TargetTest, ReadsTvmsStringsAndBoardNames) {
   for (const auto& [text, isa] : std::map<std::string, std::string>{
            {"llvm -mcpu=core-avx2", "x86-64-v3"},
            {"llvm -mtriple=x86_64-pc-linux-gnu -mattr=+avx2,+avx512f", "x86-64-v4"},
-           {"llvm -mtriple=aarch64-linux-gnu -mattr=+neon,+dotprod", "aarch64"},
+           {"llvm -mtriple=aarch64-linux-gnu -mattr=+neon,+dotprod", "aarch64+dotprod"},
+           {"llvm -mtriple=armv8l-linux-gnueabihf -mattr=+neon,+dotprod", "armv7"},
+           {"llvm -mcpu=cascadelake", "x86-64-v4+vnni"},
            {"llvm -device=arm_cpu -model=bcm2837 -mtriple=armv7l-linux-gnueabihf -mattr=+neon",
             "armv7"},
            {"llvm -mcpu=cortex-a72 -mtriple=armv7l-linux-gnueabihf", "armv7"},
-           {"Pi5", "aarch64"}}) {
+           {"Pi5", "aarch64+dotprod"}}) {
     EXPECT_EQ(Must(ParseTarget(text)).isa, FindInstructionSet(isa)) << text;
   }
   EXPECT_EQ(Must(ParseTarget("llvm")).isa, nullptr);

@@ -100,6 +100,9 @@ TEST(GpuScheduleTest, TensorCoresAreUsedOnlyWhereAskedForAndPresent) {
   EXPECT_THAT(SourceOf(conv + ",precision=fp16", "cuda -arch=sm_75"),
               testing::AllOf(HasSubstr("m16n8k8"), Not(HasSubstr("cp.async"))));
   EXPECT_THAT(SourceOf(conv + ",precision=tf32", "cuda -arch=sm_75"), Not(HasSubstr("mma")));
+  EXPECT_THAT(SourceOf(conv + ",dtype=int8", "cuda -arch=sm_90"),
+              testing::AllOf(HasSubstr("m16n8k32"), HasSubstr("cp.async")));
+  EXPECT_THAT(SourceOf(conv + ",dtype=int8", "cuda -arch=sm_75"), HasSubstr("m8n8k16"));
   EXPECT_THAT(SourceOf(conv + ",precision=fp16", "opencl"), Not(HasSubstr("mma")));
 }
 

@@ -71,7 +71,7 @@ TEST_F(JobTest, ThePlanKeepsAChainOnlyWhereItIsFaster) {
     *request.mutable_program() = ToProto(program);
     Submit(request);
     Drain(worker_);
-    return Must(PlannedChains(log_, program, setting_, setting_.target.key()));
+    return Must(ChooseSchedules(log_, program, {}, setting_, setting_.target.key())).chains;
   };
   EXPECT_THAT(planned(1.5), testing::Optional(testing::IsEmpty()));
   EXPECT_THAT(planned(0.7), testing::Optional(defaults));

@@ -155,6 +155,8 @@ TEST_P(RandomGraphTest, CompiledCodeMatchesTheReference) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Targets, RandomGraphTest, TestedInstructionSets());
+INSTANTIATE_TEST_SUITE_P(NewestCores, RandomGraphTest,
+                         testing::Values("aarch64 as max", "armv7 as max"));
 
 }  // namespace
 }  // namespace hone

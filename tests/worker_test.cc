@@ -108,11 +108,12 @@ TEST(CheckerTest, RefusesAFirstOutputThatIsWrongOrUnwritten) {
   Checker checker(Workload::Copy(row, row));
   std::string output = checker.contents()[checker.program().inputs[0].buffer];
   const std::string right = output;
+  const InstructionSet& isa = InstructionSets()[0];
   output[6] ^= 1;
-  EXPECT_THAT(Message(checker.Adopt(output)), HasSubstr("element [1]"));
+  EXPECT_THAT(Message(checker.Adopt(output, isa)), HasSubstr("element [1]"));
   std::memcpy(output.data(), &kCanary, sizeof kCanary);
-  EXPECT_THAT(Message(checker.Adopt(output)), HasSubstr("unwritten"));
-  EXPECT_EQ(checker.Adopt(right), OkStatus());
+  EXPECT_THAT(Message(checker.Adopt(output, isa)), HasSubstr("unwritten"));
+  EXPECT_EQ(checker.Adopt(right, isa), OkStatus());
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 
 #include "compiler/reference/stage_reference.h"
 #include "worker/rig.h"
+#include "worker/seeded_inputs.h"
 
 namespace hone {
 namespace {
@@ -17,19 +18,17 @@ std::span<const uint32_t> Words(const std::string& bytes) {
   return {reinterpret_cast<const uint32_t*>(bytes.data()), bytes.size() / sizeof(uint32_t)};
 }
 
-// With float16's 11 bits, which tf32 also has.
-Tensor Coarse(const Tensor& values) {
-  const Tensor halves = Tensor::FromDoubles({DType::kFloat16, values.shape()}, values.ToDoubles());
-  return Tensor::FromDoubles(values.type(), halves.ToDoubles());
-}
+char CanaryByte(int64_t offset) { return static_cast<char>(kCanary >> offset % 4 * 8); }
 
-template <typename Word>
 std::string Scatter(const Tensor& values, const Operand& operand) {
+  if (operand.strides == DenseStrides(operand.shape)) return values.bytes();
+  const int64_t size = SizeOf(operand.dtype);
   std::string bytes(operand.extent_bytes(), '\0');
-  auto* words = reinterpret_cast<Word*>(bytes.data());
-  std::fill_n(words, bytes.size() / sizeof *words, static_cast<Word>(kCanary));
-  const Word* next = values.values<Word>().data();
-  ForEachOffset(operand.shape, operand.strides, [&](int64_t offset) { words[offset] = *next++; });
+  for (int64_t offset = 0; offset < std::ssize(bytes); ++offset) bytes[offset] = CanaryByte(offset);
+  const char* next = values.bytes().data();
+  ForEachOffset(operand.shape, operand.strides, [&](int64_t offset) {
+    std::copy_n(std::exchange(next, next + size), size, &bytes[offset * size]);
+  });
   return bytes;
 }
 
@@ -46,14 +45,13 @@ std::string Widened(std::string output, DType dtype) {
   return {reinterpret_cast<const char*>(words.data()), words.size() * sizeof(uint32_t)};
 }
 
-// Whether an input feeds a square root or a divisor, where a value near zero proves nothing.
-bool MustBePositive(const Formula& formula, int input) {
-  if ((formula.op == Formula::Op::kSqrt || formula.op == Formula::Op::kDiv) &&
-      formula.arguments.back().Contains(Formula::Input(input))) {
-    return true;
-  }
-  return std::ranges::any_of(formula.arguments,
-                             [&](const Formula& f) { return MustBePositive(f, input); });
+double SumTolerance(const Workload& workload, const InstructionSet& isa) {
+  // What a prologue has computed is rounded after all, and so are a CPU's sums in fp16.
+  const bool rounds =
+      workload.precision != Precision::kFp32 && workload.stage().prologue.op != Formula::Op::kInput;
+  const double step = workload.precision == Precision::kBf16 ? 0x1p-7 : kHalfStep;
+  return (rounds ? step / 2 : StageReference::kSumTolerance) +
+         (workload.precision == Precision::kFp16 && !isa.gpu() ? kHalfStep : 0);
 }
 
 bool Agree(double actual, double expected, double tolerance) {
@@ -69,25 +67,14 @@ Status Wrong(const std::string& where, double actual, double expected, double to
 
 Checker::Checker(const Workload& workload)
     : program_(Isolate(workload)), contents_(program_.buffers.size()) {
-  const Stage& stage = workload.stage();
   for (int index = 0; index < std::ssize(workload.inputs); ++index) {
     const Operand& operand = workload.inputs[index];
-    const bool positive =
-        MustBePositive(stage.prologue, index) || MustBePositive(stage.epilogue, index);
-    // Weights keep sums near 1, so that an activation that saturates hides nothing.
-    const auto fan_in = static_cast<float>(
-        index == stage.weights ? ElementCount(operand.shape) / operand.shape[0] : 3);
-    const float limit = std::sqrt(3 / fan_in);
-    Tensor& values = inputs_.emplace_back(
-        Tensor::Random(operand.shape, index, positive ? limit / 2 : -limit, limit));
-    // Rounding then changes no factor, and a reduced precision is checked as strictly as float32.
-    const bool narrowed = operand.dtype == DType::kFloat16;
-    if (narrowed || workload.precision != Precision::kFp32) values = Coarse(values);
+    const Tensor& values = inputs_.emplace_back(SeededInput(workload, index));
     contents_[program_.steps[0].inputs[index].buffer] =
-        narrowed
-            ? Scatter<uint16_t>(
-                  Tensor::FromDoubles({operand.dtype, operand.shape}, values.ToDoubles()), operand)
-            : Scatter<uint32_t>(values, operand);
+        Scatter(values.type().dtype == operand.dtype
+                    ? values
+                    : Tensor::FromDoubles({operand.dtype, operand.shape}, values.ToDoubles()),
+                operand);
   }
 }
 
@@ -128,8 +115,27 @@ std::vector<Shape> Checker::SamplePoints() const {
   return points;
 }
 
-Status Checker::Adopt(std::string output) {
+// Any code may also be a canary's byte, so one that is left unwritten just counts as wrong.
+Status Checker::AdoptWholes(std::string output) {
   const Operand& layout = workload().output;
+  const Tensor flat({layout.dtype, {std::ssize(output) / SizeOf(layout.dtype)}}, output);
+  const Tensor dense = flat.Gathered(layout.shape, layout.strides);
+  if (Scatter(dense, layout) != output)
+    return Failure("it wrote between the elements of its output");
+  const StageReference reference(workload().stage(), inputs_, layout.shape);
+  for (const Shape& point : SamplePoints()) {
+    const auto [value, tolerance] = reference.At(point);
+    const double actual = flat.Real(OffsetOf(point, layout.strides));
+    if (!Agree(actual, value, tolerance)) return Wrong(ToString(point), actual, value, tolerance);
+  }
+  oracle_ = std::move(output);
+  inputs_.clear();
+  return OkStatus();
+}
+
+Status Checker::Adopt(std::string output, const InstructionSet& isa) {
+  const Operand& layout = workload().output;
+  if (!IsFloat(layout.dtype)) return AdoptWholes(std::move(output));
   output = Widened(std::move(output), layout.dtype);
   const std::span<const uint32_t> words = Words(output);
   int64_t written = 0;
@@ -145,12 +151,9 @@ Status Checker::Adopt(std::string output) {
   // One bound serves all elements, because Winograd spreads a patch's rounding over all of its
   // outputs, also those with few taps or none.
   double largest = 0;
-  // What a prologue has computed is rounded after all.
-  const bool rounds = workload().precision != Precision::kFp32 &&
-                      workload().stage().prologue.op != Formula::Op::kInput;
+  const double sum_tolerance = SumTolerance(workload(), isa);
   for (const Shape& point : points) {
-    const auto [value, tolerance] =
-        reference.At(point, rounds ? kHalfStep / 2 : StageReference::kSumTolerance);
+    const auto [value, tolerance] = reference.At(point, sum_tolerance);
     values.push_back(value);
     if (std::isfinite(tolerance)) largest = std::max(largest, tolerance);
   }
@@ -171,6 +174,11 @@ double Checker::StorageError(double value) const {
 }
 
 Status Checker::Check(std::string output) const {
+  if (!IsFloat(workload().output.dtype)) {
+    if (output == oracle_) return OkStatus();
+    return Failure("byte {} of its output differs from another schedule's",
+                   std::ranges::mismatch(output, oracle_).in1 - output.begin());
+  }
   output = Widened(std::move(output), workload().output.dtype);
   const std::span<const uint32_t> actual = Words(output);
   const std::span<const uint32_t> expected = Words(oracle_);

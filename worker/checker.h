@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "compiler/program/program.h"
+#include "compiler/target/target.h"
 
 namespace hone {
 
@@ -20,13 +21,14 @@ class Checker {
   bool has_oracle() const { return !oracle_.empty(); }
   // Compares with the reference: every element of a small output, and otherwise every border pixel
   // and random points. An output that passes becomes the oracle.
-  Status Adopt(std::string output);
+  Status Adopt(std::string output, const InstructionSet& isa);
   // Compares every element with the oracle's, and requires the gaps untouched.
   Status Check(std::string output) const;
 
  private:
   const Workload& workload() const { return program_.steps[0].workload; }
   std::vector<Shape> SamplePoints() const;
+  Status AdoptWholes(std::string output);
   double StorageError(double value) const;
 
   Program program_;

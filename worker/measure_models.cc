@@ -4,9 +4,11 @@
 #include <numeric>
 
 #include "base/numbers.h"
+#include "compiler/graph/quantization.h"
 #include "compiler/reference/interpreter.h"
 #include "compiler/wire/wire.h"
 #include "worker/measure.h"
+#include "worker/seeded_inputs.h"
 
 namespace hone {
 namespace {
@@ -24,25 +26,39 @@ Program Straightened(Program program) {
   return program;
 }
 
+// Scales that keep codes within their range.
+void SeedQuantized(const Program& program, const Step& step, std::vector<std::string>& contents) {
+  if (step.workload.routine() != nullptr) return;
+  for (int index = 0; index < std::ssize(step.inputs); ++index) {
+    const int buffer = step.inputs[index].buffer;
+    if (!program.buffers[buffer].given() || step.workload.inputs[index].dtype == DType::kFloat16)
+      continue;
+    contents[buffer] = SeededInput(step.workload, index).bytes();
+    contents[buffer].resize(program.buffers[buffer].bytes);
+  }
+}
+
 // Weights that keep activations near 1 through any depth, and positive scales and biases. What is
-// not float32 is zero.
+// neither float32 nor quantised is zero.
 std::vector<std::string> SeededContents(const Program& program) {
   std::vector<float> limits(program.buffers.size());
   std::vector<bool> floats(program.buffers.size());
+  std::vector<std::string> contents(program.buffers.size());
   for (const Step& step : program.steps) {
     for (size_t index = 0; index < step.inputs.size(); ++index) {
       floats[step.inputs[index].buffer] = step.workload.inputs[index].dtype == DType::kFloat32;
     }
-    if (const Conv* conv = step.workload.conv()) {
+    if (step.workload.integer() || IsCode(step.workload.output.dtype)) {
+      SeedQuantized(program, step, contents);
+    } else if (const Conv* conv = step.workload.conv()) {
       const int64_t fan_in = ElementCount(conv->weight_shape()) / conv->filters;
       limits[step.inputs[step.workload.stage().weights].buffer] =
           std::sqrt(3 / static_cast<float>(fan_in));
     }
   }
-  std::vector<std::string> contents(program.buffers.size());
   for (size_t index = 0; index < contents.size(); ++index) {
     const Buffer& buffer = program.buffers[index];
-    if (!buffer.given()) continue;
+    if (!buffer.given() || !contents[index].empty()) continue;
     const Shape shape = {floats[index] ? buffer.bytes / SizeOf(DType::kFloat32) : 0};
     const float limit = limits[index];
     contents[index] = (limit > 0 ? Tensor::Random(shape, index, -limit, limit)
@@ -69,7 +85,8 @@ bool KeepsErrorsSmall(const Formula& formula) {
 std::vector<Influence> InfluenceOfSchedules(const Program& program) {
   std::vector<Influence> influences(program.buffers.size());
   for (const Step& step : program.steps) {
-    Influence influence = step.workload.conv() != nullptr ? Influence::kRounding : Influence::kNone;
+    const bool rounds = step.workload.conv() != nullptr && !step.workload.integer();
+    Influence influence = rounds ? Influence::kRounding : Influence::kNone;
     for (const Location& input : step.inputs)
       influence = std::max(influence, influences[input.buffer]);
     const Stage& stage = step.workload.stage();
@@ -102,7 +119,7 @@ Status CheckAgainstFirst(Rig& rig, const Program& program, size_t count) {
   for (size_t variant = 1; variant < count && rig.ok(0); ++variant) {
     HONE_ASSIGN_OR_RETURN(const std::vector<std::string> actual, rig.Run(variant));
     for (size_t output = 0; output < actual.size() && rig.ok(variant); ++output) {
-      if (influences[program.outputs[output].buffer] != Influence::kRounding) continue;
+      if (influences[program.outputs[output].buffer] == Influence::kAny) continue;
       const TensorType& type = program.outputs[output].type;
       const Difference difference = Compare({type, actual[output]}, {type, expected[output]});
       if (difference.acceptable(Tolerance(program.precision()))) continue;

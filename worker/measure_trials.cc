@@ -86,8 +86,8 @@ class TrialRun {
   Status Build(const std::vector<std::string>& texts) {
     std::vector<Schedules> variants;
     for (const std::string& text : texts) {
-      HONE_ASSIGN_OR_RETURN(variants.emplace_back().by_workload[WorkloadKey(workload())],
-                            ParseSchedule(text));
+      HONE_ASSIGN_OR_RETURN(Schedule schedule, ParseSchedule(text));
+      variants.push_back(Schedules::For(workload(), std::move(schedule)));
     }
     HONE_RETURN_IF_ERROR(rig_.Build(variants));
     for (size_t variant = 0; variant < texts.size(); ++variant)
@@ -101,8 +101,9 @@ class TrialRun {
     checked_[variant] = true;
     HONE_ASSIGN_OR_RETURN(std::vector<std::string> outputs, rig_.Run(variant));
     if (!rig_.ok(variant)) return OkStatus();
-    const Status verdict = checker_.has_oracle() ? checker_.Check(std::move(outputs[0]))
-                                                 : checker_.Adopt(std::move(outputs[0]));
+    const Status verdict = checker_.has_oracle()
+                               ? checker_.Check(std::move(outputs[0]))
+                               : checker_.Adopt(std::move(outputs[0]), *setting_.target.isa);
     if (!verdict.ok()) rig_.Fail(variant, proto::WRONG_ANSWER, Message(verdict));
     return OkStatus();
   }

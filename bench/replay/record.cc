@@ -82,8 +82,9 @@ class Recorder {
     std::vector<Schedules> variants(reference + 1);
     for (size_t index = 0; index <= reference; ++index) {
       HONE_ASSIGN_OR_RETURN(
-          variants[index].by_workload[WorkloadKey(checker.program().steps[0].workload)],
+          Schedule schedule,
           ParseSchedule(index == reference ? recording_.default_schedule : schedules[index]));
+      variants[index] = Schedules::For(checker.program().steps[0].workload, std::move(schedule));
     }
     Rig rig(equipment_, checker.program(), recording_.setting, checker.contents());
     HONE_RETURN_IF_ERROR(rig.Build(variants));

@@ -10,15 +10,30 @@ import torch
 NAMES = ["chelsea", "coffee", "astronaut", "rocket"]
 
 
+def prepared(square: np.ndarray, size: int) -> np.ndarray:
+    """Scales and normalises pixels as ImageNet classifiers expect."""
+    scaled = skimage.transform.resize(square, (size, size))
+    normal = (scaled - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
+    return np.ascontiguousarray(normal.transpose(2, 0, 1), np.float32)
+
+
 def photograph(name: str, size: int) -> torch.Tensor:
-    """Crops and normalises a photograph as ImageNet classifiers expect."""
     pixels = getattr(skimage.data, name)()
     side = min(pixels.shape[:2])
     top, left = ((extent - side) // 2 for extent in pixels.shape[:2])
-    square = pixels[top : top + side, left : left + side]
-    scaled = skimage.transform.resize(square, (size, size))
-    normal = (scaled - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
-    return torch.from_numpy(normal.transpose(2, 0, 1).astype(np.float32))
+    return torch.from_numpy(prepared(pixels[top : top + side, left : left + side], size))
+
+
+def crops(count: int, size: int, seed: int) -> np.ndarray:
+    """Random squares of the photographs, half of them mirrored."""
+    random = np.random.default_rng(seed)
+    squares = []
+    for name in islice(cycle(NAMES), count):
+        pixels = getattr(skimage.data, name)()[:, :: random.choice([1, -1])]
+        side = int(min(pixels.shape[:2]) * random.uniform(0.5, 1))
+        top, left = (random.integers(extent - side + 1) for extent in pixels.shape[:2])
+        squares.append(prepared(pixels[top : top + side, left : left + side], size))
+    return np.stack(squares)
 
 
 def photographs(batch: int, size: int) -> torch.Tensor:

@@ -21,7 +21,7 @@ struct OpInfo {
   bool smooth;
 };
 
-constexpr std::array<OpInfo, 30> kOps = {{
+constexpr std::array<OpInfo, 33> kOps = {{
     {Op::kInput, "in", 0, Takes::kAnything, true},
     {Op::kResult, "result", 0, Takes::kAnything, true},
     {Op::kLiteral, "", 0, Takes::kAnything, true},
@@ -52,6 +52,9 @@ constexpr std::array<OpInfo, 30> kOps = {{
     {Op::kSelect, "select", 3, Takes::kAnything, false},
     {Op::kCast, "cast", 1, Takes::kAnything, false},
     {Op::kAt, "at", 2, Takes::kAnything, false},
+    {Op::kSaturate, "saturate", 1, Takes::kFloats, false},
+    {Op::kShiftRight, "shift_right", 2, Takes::kBits, false},
+    {Op::kTable, "table", 2, Takes::kBits, false},
 }};
 
 const OpInfo& InfoOf(Op op) { return kOps.at(static_cast<size_t>(op) - 1); }
@@ -91,6 +94,12 @@ bool ArgumentsAgree(const Formula& formula) {
   if (arguments.empty()) return formula.op == Op::kInput || formula.dtype != DType::kFloat16;
   if (formula.op == Op::kCast) return true;
   const DType last = arguments.back().dtype;
+  if (formula.op == Op::kSaturate)
+    return last == DType::kFloat32 &&
+           (formula.dtype == DType::kUint8 || formula.dtype == DType::kInt8);
+  if (formula.op == Op::kShiftRight && last != DType::kInt64) return false;
+  if (formula.op == Op::kTable && (last != DType::kUint8 || arguments[0].op != Op::kInput))
+    return false;
   if (formula.dtype != ResultType(formula.op, arguments)) return false;
   if (formula.op == Op::kAt) {
     return (arguments[0].op == Op::kInput || arguments[0].op == Op::kAt) &&
@@ -146,6 +155,11 @@ std::vector<int> Formula::Inputs() const {
   return inputs;
 }
 
+bool Formula::IsTable(int input) const {
+  return (op == Op::kTable && arguments[0].index == input) ||
+         std::ranges::any_of(arguments, [&](const Formula& f) { return f.IsTable(input); });
+}
+
 std::vector<int> Formula::LookupInputs() const {
   std::vector<int> inputs;
   CollectInputs(*this, false, inputs);
@@ -161,6 +175,13 @@ Formula Formula::Substitute(const std::function<Formula(const Formula&)>& replac
   Formula result = Apply(op, std::move(replaced));
   result.index = index;
   result.dtype = dtype;
+  return result;
+}
+
+Formula Formula::WithResult(const Formula& replacement) const {
+  if (op == Op::kResult) return replacement;
+  Formula result = *this;
+  for (Formula& argument : result.arguments) argument = argument.WithResult(replacement);
   return result;
 }
 
@@ -190,6 +211,12 @@ Status CheckTypes(const Formula& formula) {
 
 StatusOr<Shape> ShapeOf(const Formula& formula, const std::function<Shape(int)>& input_shape) {
   if (formula.op == Op::kInput) return input_shape(formula.index);
+  if (formula.op == Op::kTable) {
+    const Shape table = input_shape(formula.arguments[0].index);
+    if (ElementCount(table) != kTableSize || table.back() != kTableSize)
+      return BadInput("{} is not the shape of a table", ToString(table));
+    return ShapeOf(formula.arguments[1], input_shape);
+  }
   // Positions are all of the outer shape, so they join it only once every looked-up axis is gone.
   std::vector<const Formula*> parts;
   std::vector<int> axes;
@@ -220,6 +247,7 @@ std::string ToString(const Formula& formula) {
                                             : fmt::format("{}", formula.literal);
   }
   std::string name = formula.op == Op::kCast ? Name(formula.dtype) : InfoOf(formula.op).name;
+  if (formula.op == Op::kSaturate) name += "_" + Name(formula.dtype);
   if (formula.arguments.empty() || formula.op == Op::kAt) name += std::to_string(formula.index);
   if (formula.arguments.empty()) return name;
   std::vector<std::string> arguments;
@@ -261,6 +289,8 @@ Formula Select(const Formula& condition, const Formula& if_true, const Formula& 
 Formula Cast(const Formula& x, DType dtype) {
   return x.dtype == dtype ? x : Formula{Op::kCast, 0, 0, {x}, dtype};
 }
+
+Formula Saturate(const Formula& x, DType dtype) { return {Op::kSaturate, 0, 0, {x}, dtype}; }
 
 Formula At(const Formula& source, int axis, const Formula& position) {
   return {Op::kAt, axis, 0, {source, position}, source.dtype};

@@ -50,6 +50,12 @@ struct Formula {
     // Reads its first argument, an input or another kAt, with the position along one axis taken
     // from its second, an input of int32 or int64. A position outside the axis is moved to its end.
     kAt = 30,
+    // The uint8 or int8 that is nearest to a float32. NaN gives the lowest.
+    kSaturate = 31,
+    // On int64, by the lowest six bits of the second argument. It rounds down.
+    kShiftRight = 32,
+    // The entry of its first argument, an input of kTableSize uint8, at its second, a uint8.
+    kTable = 33,
   };
 
   Op op = Op::kResult;
@@ -78,15 +84,20 @@ struct Formula {
   bool IsSmooth() const;
   // The inputs that it reads, each once, in order of appearance.
   std::vector<int> Inputs() const;
+  // Whether a kTable has that input as its table. It does not broadcast, as the others do.
+  bool IsTable(int input) const;
   // Those under a kAt, which must stay inputs.
   std::vector<int> LookupInputs() const;
   // Replaces each input by `replacement(input)`.
   Formula Substitute(const std::function<Formula(const Formula&)>& replacement) const;
+  Formula WithResult(const Formula& replacement) const;
   // Gives each input the index `renumber(index)`.
   Formula Renumbered(const std::function<int(int)>& renumber) const;
 
   bool operator==(const Formula& other) const;
 };
+
+inline constexpr int64_t kTableSize = 256;
 
 // Fusion stops at this many nodes in a formula, which bounds the size of a kernel.
 inline constexpr int kMaxFormulaSize = 96;
@@ -134,6 +145,7 @@ Formula Xor(const Formula& a, const Formula& b);
 Formula Not(const Formula& x);
 Formula Select(const Formula& condition, const Formula& if_true, const Formula& if_false);
 Formula Cast(const Formula& x, DType dtype);
+Formula Saturate(const Formula& x, DType dtype);
 // `axis` is counted from 0 at the last.
 Formula At(const Formula& source, int axis, const Formula& position);
 

@@ -5,6 +5,7 @@
 
 #include "base/numbers.h"
 #include "base/overloaded.h"
+#include "compiler/graph/quantization.h"
 
 namespace hone {
 namespace {
@@ -166,6 +167,13 @@ Shape FromImage(const Shape& image, size_t rank) {
   Shape values = image;
   values.erase(values.begin() + kHeightAxis, values.end() - (static_cast<int64_t>(rank) - 2));
   return values;
+}
+
+bool Stage::Admits(const Formula& formula) const {
+  if (formula.Uses(Formula::Op::kTable) && !integer()) return false;
+  if (!windowed()) return elementwise() || !formula.Uses(Formula::Op::kAt);
+  return integer() || std::holds_alternative<Pool>(anchor) ? IsRequantization(formula)
+                                                           : formula.IsSmooth();
 }
 
 std::string ToString(const Stage& stage) {

@@ -125,10 +125,18 @@ struct Stage {
 
   static Stage Elementwise(Formula formula) { return {.epilogue = std::move(formula)}; }
   bool elementwise() const { return std::holds_alternative<Map>(anchor); }
-  // Such a stage works on images, and its formulas are smooth.
+  // Such a stage works on images.
   bool windowed() const {
     return std::holds_alternative<Conv>(anchor) || std::holds_alternative<Pool>(anchor);
   }
+
+  // See quantization.h.
+  bool integer() const {
+    return std::holds_alternative<Conv>(anchor) && accumulator == DType::kInt32;
+  }
+  // Whether its templates could compute `formula`. That of a float conv must be smooth, or a
+  // schedule's rounding could change the answer.
+  bool Admits(const Formula& formula) const;
 
   bool operator==(const Stage&) const = default;
 };

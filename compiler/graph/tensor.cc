@@ -14,14 +14,16 @@ struct DTypeInfo {
   const char* name;
 };
 
-constexpr std::array<DTypeInfo, 8> kDTypes = {{{DType::kFloat32, "float32"},
-                                               {DType::kUint8, "uint8"},
-                                               {DType::kInt8, "int8"},
-                                               {DType::kInt32, "int32"},
-                                               {DType::kInt64, "int64"},
-                                               {DType::kBool, "bool"},
-                                               {DType::kFloat16, "float16"},
-                                               {DType::kFloat64, "float64"}}};
+constexpr std::array<DTypeInfo, 10> kDTypes = {{{DType::kFloat32, "float32"},
+                                                {DType::kInt16, "int16"},
+                                                {DType::kBfloat16, "bfloat16"},
+                                                {DType::kUint8, "uint8"},
+                                                {DType::kInt8, "int8"},
+                                                {DType::kInt32, "int32"},
+                                                {DType::kInt64, "int64"},
+                                                {DType::kBool, "bool"},
+                                                {DType::kFloat16, "float16"},
+                                                {DType::kFloat64, "float64"}}};
 
 // Calls `visit` with a zero of the C++ type that stores `dtype`.
 template <typename Visit>
@@ -34,6 +36,8 @@ void WithStorageType(DType dtype, Visit visit) {
       return visit(uint8_t{});
     case DType::kInt8:
       return visit(int8_t{});
+    case DType::kInt16:
+    case DType::kBfloat16:
     case DType::kFloat16:
       return visit(uint16_t{});
     case DType::kInt32:
@@ -76,7 +80,8 @@ Tensor Converted(const TensorType& type, const std::vector<Source>& values) {
 
 std::optional<DType> DTypeFromCode(int code) {
   for (const DTypeInfo& info : kDTypes) {
-    if (static_cast<int>(info.dtype) == code) return info.dtype;
+    const bool internal = info.dtype == DType::kInt16 || info.dtype == DType::kBfloat16;
+    if (static_cast<int>(info.dtype) == code && !internal) return info.dtype;
   }
   return std::nullopt;
 }

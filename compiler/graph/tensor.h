@@ -17,14 +17,17 @@ enum class DType : uint8_t {
   kFloat32 = 1,
   kUint8 = 2,
   kInt8 = 3,
+  kInt16 = 5,  // Only inside kernels, as kBfloat16 is.
   kInt32 = 6,
   kInt64 = 7,
   kBool = 9,
   // Only stored and converted. Arithmetic on it is done in float32.
   kFloat16 = 10,
   kFloat64 = 11,
+  kBfloat16 = 16,
 };
 
+// Nothing for a type that no tensor may have.
 std::optional<DType> DTypeFromCode(int code);
 int64_t SizeOf(DType dtype);
 std::string Name(DType dtype);

@@ -77,6 +77,38 @@ constexpr std::array kSignatures = {
               "return make_$V($C);"},
     Signature{Instruction::kForgetMemory, "forget_memory", "void", "void",
               R"(__asm__ volatile("" ::: "memory");)", nullptr},
+    Signature{
+        Instruction::kRound, "round", "$V", "$V a",
+        "$I sign = ($I)a & (i32)0x80000000;\n  $V size = ($V)(($I)a ^ sign);\n  $I small = size < "
+        "0x1p23f;\n"
+        "  return ($V)(((($I)(size + 0x1p23f - 0x1p23f) | sign) & small) | (($I)a & ~small));",
+        "$<a.s$i = rint(a.s$i);$> return a;"},
+    Signature{Instruction::kWiden, "widen", "$V", "u8x$N a",
+              "return __builtin_convertvector(a, $V);", "return convert_$V(a);"},
+    Signature{
+        Instruction::kSaturate, "saturate", "$V", "f32x$N a",
+        "$V b;\n  for (int i = 0; i < $N; ++i) b[i] = a[i] > 0 ? a[i] < 255 ? a[i] + 0x1p23f - "
+        "0x1p23f : 255 : 0;\n  return b;",
+        "$V b; $<b.s$i = (i32)rint(a.s$i > 0 ? a.s$i < 255 ? a.s$i : 255.f : 0.f);$> return b;"},
+    Signature{Instruction::kTable, "table", "$V", "GLOBAL const u8* p, $V a",
+              "return ($V){$<p[a[$i]],$>};", "$<a.s$i = p[a.s$i];$> return a;"},
+    Signature{
+        Instruction::kToBfloat, "to_bfloat", "$V", "f32x$N a",
+        "$V b;\n  for (int i = 0; i < $N; ++i) {\n    unsigned bits = SAME_BITS(unsigned, a[i]);\n"
+        "    b[i] = a[i] != a[i] ? 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;\n  }\n  "
+        "return b;",
+        nullptr},
+    Signature{Instruction::kDot, "dot$L", "$V", "$I a, $I b, $V c",
+              "return c + (a << 16 >> 16) * (b << 16 >> 16) + (a >> 16) * (b >> 16);", nullptr},
+    Signature{Instruction::kDotLane, "dot_lane$L", "$V", "$I a, $I b, $V c", nullptr,
+              "$<c.s$i += DOT_BYTES(b.s$L, a.s$i);$> return c;"},
+    Signature{Instruction::kDotMatrices, "dot_matrices", "$V", "$V a, $V b, $V c", nullptr,
+              nullptr},
+    Signature{Instruction::kSettle, "settle", "$V", "$V a", nullptr, nullptr},
+    Signature{Instruction::kStack, "stack$L", "$V",
+              "idx n, const u8* p, const u8* q, const u8* r, const u8* s", nullptr, nullptr},
+    Signature{Instruction::kWords, "words", "$V", "u8x4 a, u8x4 b, u8x4 c, u8x4 d", nullptr,
+              "return make_$V(AS_WORD(a), AS_WORD(b), AS_WORD(c), AS_WORD(d));"},
     Signature{Instruction::kFromHalf, "from_half", "$V", "f16x$N a", nullptr,
               "$V b; $<b.s$i = from_half(a.s$i);$> return b;"},
     Signature{Instruction::kToHalf, "to_half", "$V", "f32x$N a", nullptr,
@@ -87,7 +119,7 @@ constexpr std::array kSignatures = {
     Signature{Instruction::kPublish, "publish", "void", "GLOBAL $E* p, $V a", nullptr,
               "$<atomic_xchg((volatile GLOBAL i32*)p + $i, as_int(a.s$i));$>"},
     Signature{Instruction::kLoadPublished, "load_published", "$V", "GLOBAL $E* p", nullptr,
-              "$V a; $<a.s$i = AS_FLOAT(atomic_or((volatile GLOBAL i32*)p + $i, 0));$> return a;"},
+              "$V a; $<a.s$i = as_$O(atomic_or((volatile GLOBAL i32*)p + $i, 0));$> return a;"},
     Signature{Instruction::kArrive, "arrive", "i32", "GLOBAL i32* p, idx n", nullptr,
               "if (atomic_inc(p) < n - 1) return 0;\n  atomic_xchg(p, 0);\n  return 1;"},
     Signature{Instruction::kCopyAsync, "copy_async$L", "void",
@@ -108,23 +140,36 @@ constexpr std::array kSignatures = {
                              "from_half(p >> 16) * from_half(q >> 16)")},
     Signature{Instruction::kMmaTf32, "mma_tf32$L", "$V", "LOCAL i32* x, $I a, $I b, $V c", nullptr,
               HONE_PLAIN_MMA("AS_FLOAT(p) * AS_FLOAT(q)")},
+    Signature{Instruction::kMmaBytes, "mma_bytes$L", "$V", "LOCAL i32* x, $I a, $I b, $V c",
+              nullptr, HONE_PLAIN_MMA("DOT_BYTES(p, q)")},
 };
 
 constexpr Dialect kC = {.prelude = R"(typedef __INTPTR_TYPE__ idx;
 typedef signed char i8;
 typedef unsigned char u8;
+typedef short i16;
 typedef __INT32_TYPE__ i32;
 typedef __INT64_TYPE__ i64;
-typedef unsigned short f16; /* Its bits. */
+typedef unsigned short f16, b16; /* Their bits. */
 typedef float f32;
 typedef double f64;
 #define INLINE static inline __attribute__((always_inline))
 #define GLOBAL
+/* Without branches, around which GCC would spill a tile's sums. */
+INLINE unsigned long long first_lanes(i64 n) {
+  n &= ~(n >> 63);
+  return ((1ull << (n & 63)) - 1) | (63 - n) >> 63;
+}
+#define SAME_BITS(type, x) ((union { __typeof__(x) from; type to; }){x}).to
+typedef i32 i32u __attribute__((aligned(1)));
+#define FIRST_BYTES(p, n) (n >= 4 ? *(const i32u*)p : (n > 0 ? p[0] : 0) | (n > 1 ? p[1] << 8 : 0) | (n > 2 ? p[2] << 16 : 0))
 #define NOT_A_NUMBER __builtin_nanf("")
 #define INFINITE __builtin_inff()
 #ifdef __clang__
 #define SHUFFLE(mask, a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#define REGISTER_OR_MEMORY "v" /* Given the choice, Clang always takes memory. */
 #else
+#define REGISTER_OR_MEMORY "vm"
 #define SHUFFLE(mask, a, b, ...) __builtin_shuffle(a, b, (mask){__VA_ARGS__})
 #endif
 )",
@@ -160,6 +205,7 @@ typedef double f64;
 #define BARRIER __syncthreads()
 #define SHARED_ADDRESS(p) ((unsigned)__cvta_generic_to_shared(p))
 #define AS_FLOAT __int_as_float
+#define AS_WORD same_bits<i32>
 #define NOT_A_NUMBER AS_FLOAT(0x7fc00000)
 #define INFINITE AS_FLOAT(0x7f800000)
 INLINE f32 from_half(f16 a) { f32 b; asm("cvt.f32.f16 %0, %1;" : "=f"(b) : "h"(a)); return b; }
@@ -212,6 +258,11 @@ typedef float f32;
 #define THREAD ((idx)get_local_id(0))
 #define BARRIER barrier(CLK_LOCAL_MEM_FENCE)
 #define AS_FLOAT as_float
+#define AS_WORD as_int
+INLINE i32 DOT_BYTES(i32 codes, i32 weights) {
+  int4 terms = convert_int4(as_uchar4(codes)) * convert_int4(as_char4(weights));
+  return terms.s0 + terms.s1 + terms.s2 + terms.s3;
+}
 #define NOT_A_NUMBER NAN
 #define INFINITE INFINITY
 INLINE f32 from_half(f16 a) { return vload_half(0, (const __private half*)&a); }

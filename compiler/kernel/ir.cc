@@ -150,7 +150,10 @@ Expr Wide(const Expr& value) {
 
 Expr Reinterpret(const Expr& value, DType dtype) {
   Type type = value.type();
-  HONE_CHECK(type.pointer || (type.lanes > 1 && SizeOf(type.dtype) == SizeOf(dtype)));
+  if (!type.pointer) {
+    HONE_CHECK(type.lanes > 1 && type.lanes * SizeOf(type.dtype) % SizeOf(dtype) == 0);
+    type.lanes = static_cast<int>(type.lanes * SizeOf(type.dtype) / SizeOf(dtype));
+  }
   return std::exchange(type.dtype, dtype) == dtype ? value : Expr(type, {Conversion{value, true}});
 }
 

@@ -138,7 +138,8 @@ Expr Convert(const Expr& value, DType dtype);
 // A scalar whole number or condition as an index, which it must fit, or with all 64 bits.
 Expr AsIndex(const Expr& value);
 Expr Wide(const Expr& value);
-// A vector's bits, or what a pointer points to, as another type.
+// A vector's bits, or what a pointer points to, as another type. On a GPU the lanes must not
+// change.
 Expr Reinterpret(const Expr& value, DType dtype);
 
 Expr Splat(const Expr& scalar, int lanes, DType dtype = DType::kFloat32);

@@ -18,10 +18,10 @@ std::string ElementName(DType dtype) {
 }
 
 const char* OpenClName(DType dtype) {
-  const std::map<DType, const char*> names = {{DType::kFloat32, "float"},  {DType::kUint8, "uchar"},
-                                              {DType::kInt8, "char"},      {DType::kInt32, "int"},
-                                              {DType::kFloat16, "ushort"}, {DType::kInt64, "long"},
-                                              {DType::kFloat64, "double"}};
+  const std::map<DType, const char*> names = {
+      {DType::kFloat32, "float"},  {DType::kUint8, "uchar"},    {DType::kInt8, "char"},
+      {DType::kInt32, "int"},      {DType::kFloat16, "ushort"}, {DType::kInt64, "long"},
+      {DType::kFloat64, "double"}, {DType::kInt16, "short"},    {DType::kBfloat16, "ushort"}};
   return names.at(dtype);
 }
 
@@ -95,7 +95,11 @@ std::string Printer::Print(const Type& type) {
 }
 
 const char* Printer::Spell(Instruction instruction, const Type& type) const {
-  const bool whole = isa_->gpu() || type.lanes * SizeOf(type.dtype) == isa_->vector_bytes;
+  // A narrow type may also have just the lanes of float32.
+  const bool whole =
+      isa_->gpu() ||
+      type.lanes * std::max(SizeOf(type.dtype), SizeOf(DType::kFloat32)) == isa_->vector_bytes ||
+      type.lanes * SizeOf(type.dtype) == isa_->vector_bytes;
   return whole ? isa_->Spell(instruction, type.dtype) : nullptr;
 }
 

@@ -48,10 +48,14 @@ Status CheckModuleName(const std::string& name) {
   return OkStatus();
 }
 
-StatusOr<CompiledModule> CompileModule(Program program, const Schedules& schedules,
-                                       const Setting& setting, const std::string& name,
-                                       Toolchain& host, Toolchain& toolchain,
-                                       const Deadline& deadline) {
+const InstructionSet& NeededSet(const Program& program, const Target& target) {
+  return program.HasNarrowConvs() ? *target.isa : target.isa->base();
+}
+
+StatusOr<CompiledModule> CompileModule(Program program, const Schedules& schedules, Setting setting,
+                                       const std::string& name, Toolchain& host,
+                                       Toolchain& toolchain, const Deadline& deadline) {
+  setting.target.isa = &NeededSet(program, setting.target);
   HONE_RETURN_IF_ERROR(CheckModuleName(name));
   const Api api = setting.target.isa->api;
   HONE_ASSIGN_OR_RETURN(const std::string compiler, toolchain.KernelCompiler(api));

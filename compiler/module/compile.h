@@ -20,12 +20,14 @@ struct CompiledModule {
 // Refuses a name that cannot prefix C symbols.
 Status CheckModuleName(const std::string& name);
 
+// A module of float32 convs asks for none of the target's extensions.
+const InstructionSet& NeededSet(const Program& program, const Target& target);
+
 // Builds a shared library with the program's weights in it. `host` builds the packer, which runs
 // here, and `toolchain` builds the module; they may be the same.
-StatusOr<CompiledModule> CompileModule(Program program, const Schedules& schedules,
-                                       const Setting& setting, const std::string& name,
-                                       Toolchain& host, Toolchain& toolchain,
-                                       const Deadline& deadline);
+StatusOr<CompiledModule> CompileModule(Program program, const Schedules& schedules, Setting setting,
+                                       const std::string& name, Toolchain& host,
+                                       Toolchain& toolchain, const Deadline& deadline);
 
 // The header that declares a module's entry, beside hone_module.h.
 std::string ModuleHeader(const std::string& name);

@@ -23,15 +23,15 @@ constexpr int64_t kMostSubgraphNodes = 200'000;
 
 bool IsStandardDomain(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
 
+std::string OperatorName(const onnx::NodeProto& node) {
+  return IsStandardDomain(node.domain()) ? node.op_type() : node.domain() + "." + node.op_type();
+}
+
 // A subgraph's are met only if it is imported, which a branch that is never taken is not.
 Status CheckOperators(const onnx::GraphProto& graph) {
   std::map<std::string, int> missing;
   for (const onnx::NodeProto& node : graph.node()) {
-    if (!IsStandardDomain(node.domain())) {
-      ++missing[node.domain() + "." + node.op_type()];
-    } else if (FindOperator(node.op_type()) == nullptr) {
-      ++missing[node.op_type()];
-    }
+    if (const std::string name = OperatorName(node); FindOperator(name) == nullptr) ++missing[name];
   }
   if (missing.empty()) return OkStatus();
   std::vector<std::string> names;
@@ -40,17 +40,6 @@ Status CheckOperators(const onnx::GraphProto& graph) {
     names.push_back(count == 1 ? name : fmt::format("{} ({} nodes)", name, count));
   }
   return BadInput("unsupported operators: {}", fmt::join(names, ", "));
-}
-
-StatusOr<int> StandardOpset(const onnx::ModelProto& model) {
-  for (const onnx::OperatorSetIdProto& opset : model.opset_import()) {
-    if (!IsStandardDomain(opset.domain())) continue;
-    if (opset.version() < 1 || opset.version() > INT16_MAX) {
-      return BadInput("opset {} does not exist", opset.version());
-    }
-    return static_cast<int>(opset.version());
-  }
-  return BadInput("it names no ONNX opset; the file may be truncated");
 }
 
 class Importer {
@@ -72,6 +61,7 @@ class Importer {
     for (const onnx::ValueInfoProto& output : proto.output()) {
       HONE_RETURN_IF_ERROR(Within("output", output.name(), [&] { AddOutput(output); }));
     }
+    model_.tensors = {scopes_[0].begin(), scopes_[0].end()};
     return std::move(model_);
   }
 
@@ -299,7 +289,7 @@ class Importer {
   }
 
   void AddNode(onnx::NodeProto& proto) {
-    const OnnxOperator& op = *FindOperator(proto.op_type());
+    const OnnxOperator& op = *FindOperator(OperatorName(proto));
     std::map<std::string, Attribute> attributes;
     std::map<std::string, Subgraph> subgraphs;
     for (onnx::AttributeProto& attribute : *proto.mutable_attribute()) {
@@ -330,8 +320,7 @@ class Importer {
   int64_t subgraph_nodes_ = 0;
 };
 
-StatusOr<Model> Import(const Descriptor& file, const Path& path, const InputShapes& shapes) {
-  onnx::ModelProto proto;
+Status Read(const Descriptor& file, const Path& path, onnx::ModelProto& proto) {
   if (!proto.ParseFromFileDescriptor(file.get())) {
     HONE_RETURN_IF_ERROR(CheckNotLfsPointer(path));
     return BadInput(
@@ -339,19 +328,40 @@ StatusOr<Model> Import(const Descriptor& file, const Path& path, const InputShap
         "or is over 2 GiB without external data");
   }
   if (!proto.has_graph()) return BadInput("not an ONNX model: it is empty or has no graph");
-  HONE_RETURN_IF_ERROR(NormalizeModel(proto));
-  HONE_RETURN_IF_ERROR(CheckOperators(proto.graph()));
-  HONE_ASSIGN_OR_RETURN(const int opset, StandardOpset(proto));
-  return Importer(path, opset).Run(*proto.mutable_graph(), shapes);
+  return NormalizeModel(proto);
 }
 
 }  // namespace
 
-StatusOr<Model> ImportOnnx(const Path& path, const InputShapes& shapes) {
+StatusOr<int> StandardOpset(const onnx::ModelProto& model) {
+  for (const onnx::OperatorSetIdProto& opset : model.opset_import()) {
+    if (!IsStandardDomain(opset.domain())) continue;
+    if (opset.version() < 1 || opset.version() > INT16_MAX) {
+      return BadInput("opset {} does not exist", opset.version());
+    }
+    return static_cast<int>(opset.version());
+  }
+  return BadInput("it names no ONNX opset; the file may be truncated");
+}
+
+Status ReadOnnx(const Path& path, onnx::ModelProto& proto) {
   HONE_ASSIGN_OR_RETURN(const Descriptor file, OpenForReading(path));
-  StatusOr<Model> model = Import(file, std::filesystem::absolute(path), shapes);
+  return Annotate(Read(file, std::filesystem::absolute(path), proto), path.string());
+}
+
+StatusOr<Model> ImportOnnx(onnx::ModelProto& proto, const Path& path, const InputShapes& shapes) {
+  HONE_RETURN_IF_ERROR(Annotate(CheckOperators(proto.graph()), path.string()));
+  HONE_ASSIGN_OR_RETURN(const int opset, StandardOpset(proto));
+  StatusOr<Model> model =
+      Importer(std::filesystem::absolute(path), opset).Run(*proto.mutable_graph(), shapes);
   HONE_RETURN_IF_ERROR(Annotate(model.status(), path.string()));
   return model;
+}
+
+StatusOr<Model> ImportOnnx(const Path& path, const InputShapes& shapes) {
+  onnx::ModelProto proto;
+  HONE_RETURN_IF_ERROR(ReadOnnx(path, proto));
+  return ImportOnnx(proto, path, shapes);
 }
 
 }  // namespace hone

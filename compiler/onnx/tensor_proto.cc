@@ -28,6 +28,8 @@ std::string TypedData(const onnx::TensorProto& proto, DType dtype) {
       return BytesOf<int64_t>(proto.int64_data());
     case DType::kInt32:
       return BytesOf<int32_t>(proto.int32_data());
+    case DType::kInt16:
+    case DType::kBfloat16:
     case DType::kFloat16:
       return BytesOf<uint16_t>(proto.int32_data());
     case DType::kInt8:
@@ -60,6 +62,15 @@ std::string OnnxTypeName(int code) {
                                  "uint2",        "int2",           "float6e2m3", "float6e3m2"};
   return code >= kFirst && code < kFirst + std::ssize(kNames) ? kNames[code - kFirst]
                                                               : fmt::format("number {}", code);
+}
+
+onnx::TensorProto ToOnnx(const std::string& name, const Tensor& tensor) {
+  onnx::TensorProto proto;
+  proto.set_name(name);
+  proto.set_data_type(static_cast<int>(tensor.type().dtype));
+  proto.mutable_dims()->Add(tensor.shape().begin(), tensor.shape().end());
+  proto.set_raw_data(tensor.bytes());
+  return proto;
 }
 
 StatusOr<Tensor> TakeTensor(onnx::TensorProto& proto, const Path& model) {

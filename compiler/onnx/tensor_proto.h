@@ -18,4 +18,6 @@ std::string OnnxTypeName(int code);
 // A bfloat16 becomes a float32, and a bool 0 or 1.
 StatusOr<Tensor> TakeTensor(onnx::TensorProto& proto, const Path& model);
 
+onnx::TensorProto ToOnnx(const std::string& name, const Tensor& tensor);
+
 }  // namespace hone

@@ -303,17 +303,6 @@ const std::map<std::string, Adapter>& Adapters() {
   return kAdapters;
 }
 
-bool IsElementwise(const std::string& name) {
-  static const auto kNames = [] {
-    std::set<std::string> names;
-    for (const auto family : {ActivationOperators, ArithmeticOperators}) {
-      for (const OnnxOperator& op : family()) names.insert(op.name);
-    }
-    return names;
-  }();
-  return kNames.contains(name);
-}
-
 bool TakesSequence(const std::string& name, size_t input) {
   if (name == "Loop") return input >= 2;
   return input == 0 &&

@@ -61,7 +61,7 @@ std::pair<Convolution, Shape> ImportOperands(NodeImporter& node, GraphBuilder& g
   const Convolution c = {node.input(0), node.input(1),
                          node.has_input(2) ? std::optional(node.input(2)) : std::nullopt,
                          node.Int("group", 1)};
-  CheckImage(g.type(c.input));
+  CheckImage({g.is_centered(c.input) ? DType::kFloat32 : g.dtype(c.input), g.shape(c.input)});
   const Shape input = g.shape(c.input);
   const Shape weights = g.shape(c.weights);
   if (weights.size() != input.size() || ElementCount(weights) == 0) {

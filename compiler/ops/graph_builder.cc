@@ -4,6 +4,7 @@
 #include <cmath>
 #include <set>
 
+#include "compiler/graph/quantization.h"
 #include "compiler/reference/interpreter.h"
 
 namespace hone {
@@ -83,15 +84,25 @@ ValueId GraphBuilder::Append(Op op, std::vector<ValueId> inputs, const TensorTyp
     Refuse("an empty input is not supported here");
   }
   const bool fixed = std::ranges::all_of(inputs, [&](ValueId input) { return is_static(input); });
+  const bool centered =
+      (std::holds_alternative<Reshape>(op) || std::holds_alternative<Transpose>(op)) &&
+      is_centered(inputs[0]);
   const ValueId output = graph_.AddNode(name_, std::move(op), std::move(inputs), type);
   const Node& node = graph_.nodes.back();
-  if (fixed && FoldingWork(graph_, node) <= kSmallWork && FoldNode(graph_, node)) {
+  // However few they are, quantised weights must stay codes.
+  if (fixed && FoldingWork(graph_, node) <= kSmallWork && !AsDequantization(node) &&
+      FoldNode(graph_, node)) {
     graph_.nodes.pop_back();
   } else if (fixed) {
     pending_[output] = graph_.nodes.size() - 1;
   }
   if (as) lengths_[output] = *as;
-  return fixed ? output : Narrowed(node);
+  if (centered) centered_.insert(output);
+  return fixed || centered || AsDequantization(node) ? output : Narrowed(node);
+}
+
+ValueId GraphBuilder::Center(const Formula& codes, const Formula& zero) {
+  return *centered_.insert(Map(Centered(codes, zero))).first;
 }
 
 Shape GraphBuilder::Domain(const Formula& formula) const {

@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -44,6 +45,10 @@ class GraphBuilder {
   bool is_static(ValueId value) const;
   // The contents of such a value, which are computed if need be.
   std::optional<Tensor> constant(ValueId value);
+
+  // Whether it is int32 that the importer of an integer operator has Centered, or a view of that.
+  bool is_centered(ValueId value) const { return centered_.contains(value); }
+  ValueId Center(const Formula& codes, const Formula& zero);
 
   // A float16 tensor is widened to float32.
   ValueId Constant(const Tensor& tensor);
@@ -140,6 +145,7 @@ class GraphBuilder {
   // For each static value that is not computed yet, its node.
   std::map<ValueId, size_t> pending_;
   int64_t folding_work_ = 0;
+  std::set<ValueId> centered_;
   std::map<ValueId, Length> lengths_;
   std::map<ValueId, Intervals> intervals_;
   std::map<ValueId, std::vector<ValueId>> sequences_;

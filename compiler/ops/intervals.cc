@@ -143,8 +143,10 @@ bool HasIntervals(const TensorType& type) {
 }
 
 Intervals Propagate(const Graph& graph, const Node& node, const std::vector<Intervals>& inputs) {
-  if (node.stage() != nullptr) return ThroughStage(graph, node, inputs);
-  if (!std::holds_alternative<Routine>(node.op)) return ThroughView(graph, node, inputs);
+  const Stage* stage = node.stage();
+  if (stage != nullptr && !stage->windowed()) return ThroughStage(graph, node, inputs);
+  if (stage == nullptr && !std::holds_alternative<Routine>(node.op))
+    return ThroughView(graph, node, inputs);
   const TensorType& type = graph.values[node.outputs[0]].type;
   return Intervals(ElementCount(type.shape), Interval::Of(type.dtype));
 }

@@ -22,12 +22,13 @@ Shape Chain(std::initializer_list<Shape> parts) {
 // The sum of a * b over the axes in `summed`, which are left with 1. Both have the same rank.
 ValueId Contract(GraphBuilder& g, ValueId a, ValueId b, const Shape& summed) {
   // The second operand is packed, which costs nothing if it is a constant.
-  if (g.is_static(a) && !g.is_static(b)) std::swap(a, b);
+  const bool integer = g.is_centered(a) && g.is_centered(b);
+  if (g.is_static(a) && !g.is_static(b) && !integer) std::swap(a, b);
   Shape shape = g.shape(a);
   const Shape other = g.shape(b);
   Shape rows, groups, filters, depth;
-  bool plain = g.dtype(a) == DType::kFloat32 && g.dtype(b) == DType::kFloat32 && g.size(a) > 0 &&
-               g.size(b) > 0;
+  bool plain = (integer || (g.dtype(a) == DType::kFloat32 && g.dtype(b) == DType::kFloat32)) &&
+               g.size(a) > 0 && g.size(b) > 0;
   for (int64_t axis = 0; axis < std::ssize(shape); ++axis) {
     const bool sums = std::ranges::count(summed, axis) > 0;
     const bool shared = shape[axis] == other[axis];

@@ -36,6 +36,15 @@ void NodeImporter::CheckAttributesUsed() const {
          attributes_.begin()->first, opset_);
 }
 
+Results NodeImporter::Delegate(const OnnxOperator& op, std::vector<ValueId> inputs,
+                               std::optional<int> opset) {
+  NodeImporter inner(graph_, opset.value_or(opset_), std::move(inputs), {true},
+                     std::move(attributes_));
+  Results results = op.import(inner, graph_);
+  attributes_ = std::move(inner.attributes_);
+  return results;
+}
+
 Tensor NodeImporter::Fixed(const std::string& name, size_t index) const {
   std::optional<Tensor> tensor = graph_.constant(input(index));
   if (!tensor)

@@ -18,6 +18,7 @@ namespace hone {
 using Attribute = std::variant<std::monostate, int64_t, float, std::string, Shape,
                                std::vector<float>, Tensor, std::vector<std::string>>;
 
+struct OnnxOperator;
 struct Results;
 
 // A graph that a node has as an attribute.
@@ -80,6 +81,8 @@ class NodeImporter {
   // Attribute "axis", among `rank` axes.
   int Axis(int64_t absent, size_t rank);
   void CheckAttributesUsed() const;
+  // Imports another operator on other inputs, with this node's attributes.
+  Results Delegate(const OnnxOperator& op, std::vector<ValueId> inputs, std::optional<int> opset);
 
   // Input `index`, which the operator calls `name` and which must follow from constants.
   Tensor Fixed(const std::string& name, size_t index) const;

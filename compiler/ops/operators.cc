@@ -1,6 +1,7 @@
 #include "compiler/ops/operators.h"
 
 #include <array>
+#include <set>
 
 #include "compiler/ops/bounded.h"
 
@@ -22,6 +23,7 @@ constexpr std::array kFamilies = {
     NormalizationOperators,  //
     PoolOperators,           //
     PositionalOperators,     //
+    QuantizedOperators,      //
     RecurrentOperators,      //
     ReduceOperators,         //
     ResizeOperators,         //
@@ -50,6 +52,17 @@ const std::map<std::string, OnnxOperator>& Operators() {
 const OnnxOperator* FindOperator(const std::string& name) {
   const auto found = Operators().find(name);
   return found == Operators().end() ? nullptr : &found->second;
+}
+
+bool IsElementwise(const std::string& name) {
+  static const auto kNames = [] {
+    std::set<std::string> names;
+    for (const auto family : {ActivationOperators, ArithmeticOperators}) {
+      for (const OnnxOperator& op : family()) names.insert(op.name);
+    }
+    return names;
+  }();
+  return kNames.contains(name);
 }
 
 std::string OperatorTable() {

@@ -23,6 +23,7 @@ std::vector<OnnxOperator> MatMulOperators();
 std::vector<OnnxOperator> NormalizationOperators();
 std::vector<OnnxOperator> PoolOperators();
 std::vector<OnnxOperator> PositionalOperators();
+std::vector<OnnxOperator> QuantizedOperators();
 std::vector<OnnxOperator> RecurrentOperators();
 std::vector<OnnxOperator> ReduceOperators();
 std::vector<OnnxOperator> ResizeOperators();
@@ -34,8 +35,11 @@ std::vector<OnnxOperator> ShapeOperators();
 std::vector<OnnxOperator> SliceOperators();
 std::vector<OnnxOperator> SoftmaxOperators();
 
-// Null if hone does not have the operator.
+// Null if hone does not have the operator. Outside ONNX's own domain, it is "domain.name".
 const OnnxOperator* FindOperator(const std::string& name);
+
+// Whether the operator works element by element.
+bool IsElementwise(const std::string& name);
 
 // The operators and their limits, in Markdown.
 std::string OperatorTable();

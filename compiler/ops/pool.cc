@@ -1,7 +1,9 @@
 #include "compiler/ops/pool.h"
 
 #include <algorithm>
+#include <array>
 
+#include "compiler/graph/quantization.h"
 #include "compiler/ops/operators.h"
 #include "compiler/ops/window.h"
 
@@ -82,11 +84,16 @@ ValueId MaxIndices(GraphBuilder& g, ValueId x, ValueId largest, const std::vecto
 
 Results ImportMaxPool(NodeImporter& node, GraphBuilder& g) {
   const DType dtype = g.dtype(node.input(0));
-  const ValueId x = SizeOf(dtype) == 1 ? g.Map(Cast(node.In(0), DType::kFloat32)) : node.input(0);
+  ValueId x = node.input(0);
+  std::array<Formula, 2> coding;
+  if (IsCode(dtype)) {
+    coding = {g.In(g.Fill({}, 1, DType::kFloat32)), g.In(g.Fill({}, 0, dtype))};
+    x = g.Map(Dequantized(g.In(x), coding[0], coding[1]));
+  }
   const bool column_major = node.Int("storage_order", 0) != 0;
   const std::vector<Window> windows = ImportPoolWindows(node, g.type(x));
   const ValueId largest = EmitPool(g, x, Kind::kMax, windows);
-  Results results = g.Map(Cast(g.In(largest), dtype));
+  Results results = IsCode(dtype) ? g.Map(Quantized(g.In(largest), coding[0], coding[1])) : largest;
   if (node.has_output(1)) results.push_back(MaxIndices(g, x, largest, windows, column_major));
   return results;
 }

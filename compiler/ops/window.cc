@@ -75,6 +75,11 @@ ValueId EmitConv(GraphBuilder& g, const Conv& conv, ValueId input, ValueId weigh
   const Shape shape = FromImage(OutputImage(conv), g.rank(input));
   std::vector<ValueId> inputs = {input, weights};
   if (bias) inputs.push_back(PerChannel(g, *bias, shape));
+  if (g.is_centered(input) && g.is_centered(weights) && !bias) {
+    constexpr DType kSum = DType::kInt32;
+    return g.Emit(Compute{{Stage{conv, Formula::Input(0, kSum), 1, Formula::Result(kSum), kSum}}},
+                  inputs, {kSum, shape});
+  }
   for (const ValueId value : inputs) {
     if (g.dtype(value) != DType::kFloat32)
       Refuse("an input of type {} is not supported", Name(g.dtype(value)));

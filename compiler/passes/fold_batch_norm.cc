@@ -110,7 +110,7 @@ void FoldInto(Graph& graph, const Uses& uses, Node& conv, const Tensor& weights)
 void FoldBatchNorm(Graph& graph) {
   const Uses uses(graph);
   for (Node& node : graph.nodes) {
-    if (node.stage() == nullptr || node.stage()->weights < 0) continue;
+    if (node.stage() == nullptr || node.stage()->weights < 0 || node.stage()->integer()) continue;
     const std::optional<Tensor> weights = graph.values[node.inputs[node.stage()->weights]].constant;
     if (weights) FoldInto(graph, uses, node, *weights);
   }

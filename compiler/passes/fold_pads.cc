@@ -53,7 +53,9 @@ bool AbsorbPad(const Graph& graph, const Uses& uses, Node& node) {
 void FoldPads(Graph& graph) {
   const Uses uses(graph);
   for (Node& node : graph.nodes) {
-    if (node.stage() == nullptr || !node.stage()->windowed()) continue;
+    if (node.stage() == nullptr || !node.stage()->windowed() ||
+        node.stage()->prologue.op != Formula::Op::kInput)
+      continue;
     while (AbsorbPad(graph, uses, node)) {
     }
   }

@@ -30,8 +30,7 @@ std::optional<Node> Merge(const Node& producer, const Node& reader) {
   const Formula inner = Transplant(source->epilogue, producer, merged);
   stage.epilogue = own.epilogue.Substitute(
       [&](const Formula& input) { return is_between(input.index) ? inner : input; });
-  if (stage.epilogue.size() > kMaxFormulaSize || !MayHold(stage, stage.epilogue))
-    return std::nullopt;
+  if (stage.epilogue.size() > kMaxFormulaSize || !stage.Admits(stage.epilogue)) return std::nullopt;
   DropUnusedInputs(merged);
   return merged;
 }

@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "compiler/graph/quantization.h"
 #include "compiler/passes/passes.h"
 
 namespace hone {
@@ -9,6 +10,8 @@ void InlineScalars(Graph& graph) {
     Stage* stage = node.stage();
     if (stage == nullptr || !stage->elementwise() || stage->epilogue.Uses(Formula::Op::kAt))
       continue;
+    // No task may depend on the value of a scale.
+    if (AsQuantization(node) || AsDequantization(node)) continue;
     stage->epilogue = stage->epilogue.Substitute([&](const Formula& input) {
       // The bias of a single filter has more axes. It is a weight, which no task may depend on.
       const std::optional<Tensor>& constant = graph.values[node.inputs[input.index]].constant;

@@ -10,14 +10,19 @@ struct Pass {
   void (*run)(Graph&);
 };
 
-constexpr std::array<Pass, 12> kPasses = {{
+constexpr std::array<Pass, 17> kPasses = {{
     // Before folding, which would give each reader of a transposed weight a copy of its own.
     {"merge-duplicates", MergeDuplicates},
+    // Both before folding, which would turn quantised weights into floats.
+    {"move-codes", MoveCodes},
+    {"use-integer-convs", UseIntegerConvs},
     // Early, because it turns a batch norm's four tensors into one scale and one shift.
     {"fold-constants", FoldConstants},
     // After folding, so that the weights that a region reads are constants.
     {"optimize-regions", OptimizeRegions},
     {"inline-scalars", InlineScalars},
+    // Before hoisting and fusion, which would give it to the producer and so store floats.
+    {"inline-dequantization", InlineDequantization},
     // Brings elementwise nodes, and pads, next to their convs. It makes views of constants.
     {"hoist-over-views", HoistOverViews},
     {"fold-views", FoldConstants},
@@ -30,6 +35,9 @@ constexpr std::array<Pass, 12> kPasses = {{
     {"fuse-epilogues", FuseEpilogues},
     // After epilogues: those run once, while a prologue runs once for each reader.
     {"fuse-prologues", FusePrologues},
+    // While the formulas are still ONNX's own, which makes a table exact.
+    {"tabulate-activations", TabulateActivations},
+    {"fold-requantization", FoldRequantization},
 }};
 
 }  // namespace
@@ -50,11 +58,6 @@ Formula Transplant(const Formula& formula, const Node& from, Node& to) {
 
 bool TakesFormulas(const Stage& stage) {
   return stage.windowed() || std::holds_alternative<Reduce>(stage.anchor);
-}
-
-bool MayHold(const Stage& stage, const Formula& formula) {
-  return stage.elementwise() ||
-         (stage.windowed() ? formula.IsSmooth() : !formula.Uses(Formula::Op::kAt));
 }
 
 std::vector<size_t> ReaderCounts(const Uses& uses) {

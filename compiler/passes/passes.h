@@ -19,6 +19,26 @@ void OptimizeRegions(Graph& graph);
 // Computes equal views and formulas once, and joins or cancels views that follow each other.
 void MergeDuplicates(Graph& graph);
 
+// Makes views, concats, lookups and max pools work on a quantised tensor's codes, and all
+// activations' codes uint8.
+void MoveCodes(Graph& graph);
+
+// Makes a conv of dequantised data and weights an integer conv.
+void UseIntegerConvs(Graph& graph);
+
+// Has each reader of a dequantised tensor read its codes, unless it is a conv.
+void InlineDequantization(Graph& graph);
+
+// Looks up an activation between two roundings of an integer conv's result in a table.
+void TabulateActivations(Graph& graph);
+
+// Joins the constants of a formula that ends in codes, so that each term is one multiply-add.
+void FoldRequantization(Graph& graph);
+
+// Not part of Optimize. Makes each such multiply-add a fixed-point multiply and shift, where all
+// terms are whole numbers.
+void UseFixedPoint(Graph& graph);
+
 // Turns the constant scalars of elementwise nodes into literals.
 void InlineScalars(Graph& graph);
 
@@ -55,8 +75,6 @@ Formula Transplant(const Formula& formula, const Node& from, Node& to);
 
 // Whether the stage's anchor works through a prologue and an epilogue.
 bool TakesFormulas(const Stage& stage);
-// Whether the stage's templates could compute `formula` as one of those.
-bool MayHold(const Stage& stage, const Formula& formula);
 
 // For each value, how many nodes read it.
 std::vector<size_t> ReaderCounts(const Uses& uses);

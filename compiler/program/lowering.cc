@@ -152,7 +152,8 @@ View Lowering::ReadOperand(const Node& node, int index, const Order& order) {
   // A matrix that is packed in every run is packed in vectors if its filters are innermost.
   if (index == stage.weights && order.size() == 2 && !graph_.values[value].constant)
     return ReadAlong(node.name, value, {1, 0});
-  if (index != stage.weights && std::ranges::count(stage.epilogue.LookupInputs(), index) == 0 &&
+  if (index != stage.weights && !stage.epilogue.IsTable(index) &&
+      std::ranges::count(stage.epilogue.LookupInputs(), index) == 0 &&
       !ReadsAnyLayout(stage, index)) {
     return ReadAlong(node.name, value, order);
   }

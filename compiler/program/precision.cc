@@ -43,7 +43,8 @@ std::vector<bool> Narrowable(const Program& program) {
 
 void ApplyPrecision(Program& program, Precision precision) {
   for (Step& step : program.steps) {
-    if (step.workload.conv() != nullptr) step.workload.precision = precision;
+    if (step.workload.conv() != nullptr && !step.workload.integer())
+      step.workload.precision = precision;
   }
   if (precision != Precision::kFp16) return;
   const std::vector<bool> narrowed = Narrowable(program);

@@ -102,6 +102,11 @@ Precision Program::precision() const {
   return lowest;
 }
 
+bool Program::HasNarrowConvs() const {
+  return precision() != Precision::kFp32 ||
+         std::ranges::any_of(steps, [](const Step& step) { return step.workload.integer(); });
+}
+
 std::vector<StepRange> Program::Loops() const {
   std::vector<StepRange> loops;
   for (int index = 0; index < std::ssize(controls); ++index) {

@@ -84,6 +84,8 @@ struct Program {
   int64_t weight_bytes() const;
   // The lowest of its steps'.
   Precision precision() const;
+  // Whether it needs more than float32 convs do: it has integer ones, or a reduced precision.
+  bool HasNarrowConvs() const;
   // What each backward jump repeats.
   std::vector<StepRange> Loops() const;
 };

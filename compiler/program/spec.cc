@@ -8,6 +8,8 @@
 #include <array>
 #include <map>
 
+#include "compiler/graph/quantization.h"
+
 namespace hone {
 namespace {
 
@@ -72,6 +74,11 @@ std::string InWords(const Workload& workload, const Formula& formula, const Form
   return fmt::format("{}", fmt::join(names, "+"));
 }
 
+// What the words of an integer conv start from. They end in uint8 codes.
+Formula ScaledSum(int scales) {
+  return Cast(Formula::Result(DType::kInt32), DType::kFloat32) * Formula::Input(scales);
+}
+
 std::vector<std::string> FusionFields(const Workload& workload, bool only_words) {
   const Stage& stage = workload.stage();
   std::vector<std::string> fields;
@@ -81,9 +88,17 @@ std::vector<std::string> FusionFields(const Workload& workload, bool only_words)
     if (formula == start || (only_words && words.empty())) return;
     fields.push_back(key + "=" + (words.empty() ? ToString(formula) : words));
   };
-  if (!stage.elementwise())
-    add("prologue", stage.prologue, Formula::Input(0), InputImage(stage.anchor));
-  add("epilogue", stage.epilogue, Formula::Result(), workload.output.shape);
+  if (!stage.elementwise()) {
+    add("prologue", stage.prologue, stage.integer() ? ConvCodes{0}.Prologue() : Formula::Input(0),
+        InputImage(stage.anchor));
+  }
+  if (stage.integer() && stage.epilogue.op == Formula::Op::kSaturate &&
+      stage.epilogue.dtype == DType::kUint8) {
+    add("epilogue", stage.epilogue.arguments[0], ScaledSum(stage.weights + 1),
+        workload.output.shape);
+  } else {
+    add("epilogue", stage.epilogue, Formula::Result(), workload.output.shape);
+  }
   return fields;
 }
 
@@ -100,15 +115,7 @@ class SpecParser {
       if (!fields_.insert(pair).second) return BadInput("'{}' is given twice", pair.first);
     }
     HONE_ASSIGN_OR_RETURN(const Conv conv, Geometry());
-    Stage stage = {conv, Operand("data", InputImage(conv))};
-    stage.weights = Operand("weight", conv.weight_shape()).index;
-    HONE_RETURN_IF_ERROR(ApplyWords("prologue", InputImage(conv), stage.prologue));
-    HONE_RETURN_IF_ERROR(ApplyWords("epilogue", OutputImage(conv), stage.epilogue));
-
-    const std::string dtype = Take("dtype", "float32");
-    if (dtype != "float32" && dtype != "fp32" && dtype != "f32") {
-      return BadInput("dtype '{}' is not supported; use float32", dtype);
-    }
+    HONE_ASSIGN_OR_RETURN(const Stage stage, StageOf(conv));
     const std::string weights = Take("weights", "");
     if (!weights.empty() && weights != "hot" && weights != "cold") {
       return BadInput("weights must be hot or cold, not '{}'", weights);
@@ -116,7 +123,7 @@ class SpecParser {
     HONE_ASSIGN_OR_RETURN(const Precision precision, ParsePrecision(Take("precision", "fp32")));
     if (!fields_.empty()) return BadInput("'{}' is not a known field", fields_.begin()->first);
     graph_.outputs = {{"output", graph_.AddNode("conv2d", Compute{{stage}}, graph_.inputs,
-                                                {DType::kFloat32, OutputImage(conv)})}};
+                                                {stage.epilogue.dtype, OutputImage(conv)})}};
     return ConvSpec{std::move(graph_),
                     weights.empty() ? std::nullopt : std::optional(weights == "cold"), precision};
   }
@@ -164,11 +171,32 @@ class SpecParser {
     return conv;
   }
 
-  Formula Operand(const std::string& name, const Shape& shape) {
+  StatusOr<Stage> StageOf(const Conv& conv) {
+    const std::string dtype = Take("dtype", "float32");
+    const bool integer = dtype == "int8" || dtype == "uint8";
+    if (!integer && dtype != "float32" && dtype != "fp32" && dtype != "f32")
+      return BadInput("dtype '{}' is not supported; use float32 or int8", dtype);
+    Stage stage = {conv,
+                   Operand("data", InputImage(conv), integer ? DType::kUint8 : DType::kFloat32)};
+    stage.weights =
+        Operand("weight", conv.weight_shape(), integer ? DType::kInt8 : DType::kFloat32).index;
+    if (integer) {
+      if (Take("prologue", "none") != "none") return BadInput("an int8 conv has no prologue");
+      stage = {conv, ConvCodes{stage.prologue.index}.Prologue(), stage.weights,
+               ScaledSum(Operand("scale", OperandShape(Needs::kChannels, OutputImage(conv))).index),
+               DType::kInt32};
+    }
+    HONE_RETURN_IF_ERROR(ApplyWords("prologue", InputImage(conv), stage.prologue));
+    HONE_RETURN_IF_ERROR(ApplyWords("epilogue", OutputImage(conv), stage.epilogue));
+    if (integer) stage.epilogue = Saturate(stage.epilogue, DType::kUint8);
+    return stage;
+  }
+
+  Formula Operand(const std::string& name, const Shape& shape, DType dtype = DType::kFloat32) {
     const int earlier = name_counts_[name]++;
     graph_.inputs.push_back(graph_.AddValue(
-        {earlier == 0 ? name : fmt::format("{}{}", name, earlier + 1), {DType::kFloat32, shape}}));
-    return Formula::Input(static_cast<int>(graph_.inputs.size()) - 1);
+        {earlier == 0 ? name : fmt::format("{}{}", name, earlier + 1), {dtype, shape}}));
+    return Formula::Input(static_cast<int>(graph_.inputs.size()) - 1, dtype);
   }
 
   Status ApplyWords(const std::string& key, const Shape& domain, Formula& formula) {

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "compiler/graph/quantization.h"
+
 namespace hone {
 namespace {
 
@@ -22,7 +24,7 @@ Status CheckOperand(const Operand& operand, size_t rank) {
   return OkStatus();
 }
 
-constexpr std::array kPrecisionNames = {"fp32", "tf32", "fp16"};
+constexpr std::array kPrecisionNames = {"fp32", "tf32", "fp16", "bf16"};
 
 bool Narrows(const Operand& operand, const Formula& value) {
   return operand.dtype == DType::kFloat16 && value.dtype == DType::kFloat32;
@@ -32,6 +34,9 @@ bool LeavesFit(const Workload& workload, const Formula& formula) {
   if (formula.op == Formula::Op::kResult) return formula.dtype == workload.stage().accumulator;
   if (formula.op == Formula::Op::kInput) {
     return formula.index >= 0 && formula.index < std::ssize(workload.inputs) &&
+           (!workload.stage().epilogue.IsTable(formula.index) ||
+            workload.inputs[formula.index].strides ==
+                DenseStrides(workload.inputs[formula.index].shape)) &&
            (workload.inputs[formula.index].dtype == formula.dtype ||
             (workload.stage().windowed() && Narrows(workload.inputs[formula.index], formula)));
   }
@@ -44,8 +49,7 @@ Status CheckFormula(const Workload& workload, const Formula& formula, const Shap
     return BadInput("a formula has over {} parts", kMaxFormulaSize);
   HONE_RETURN_IF_ERROR(CheckTypes(formula));
   const Stage& stage = workload.stage();
-  if (!LeavesFit(workload, formula) || (stage.windowed() && !formula.IsSmooth()) ||
-      (!stage.elementwise() && formula.Uses(Formula::Op::kAt))) {
+  if (!LeavesFit(workload, formula) || !stage.Admits(formula)) {
     return BadInput("the operands do not fit {}", ToString(formula));
   }
   HONE_ASSIGN_OR_RETURN(const Shape shape,
@@ -54,6 +58,12 @@ Status CheckFormula(const Workload& workload, const Formula& formula, const Shap
     return BadInput("{} does not fit {}", ToString(formula), ToString(domain));
   }
   return OkStatus();
+}
+
+bool CodesFit(const Workload& workload) {
+  const std::optional<ConvCodes> found = CodesOf(workload.stage());
+  return found && workload.inputs[found->codes].shape == InputImage(workload.stage().anchor) &&
+         (found->zero < 0 || ElementCount(workload.inputs[found->zero].shape) == 1);
 }
 
 Status CheckRoutineOperands(const Workload& workload, const Routine& routine) {
@@ -83,7 +93,10 @@ StatusOr<Precision> ParsePrecision(const std::string& name) {
   const auto* found = std::ranges::find(kPrecisionNames, name);
   if (found != kPrecisionNames.end())
     return static_cast<Precision>(found - kPrecisionNames.begin() + 1);
-  return BadInput("precision '{}' is not supported; use fp32, or on a GPU tf32 or fp16", name);
+  return BadInput(
+      "precision '{}' is not supported; use fp32, tf32, fp16 or bf16. For int8, run `hone "
+      "quantize`",
+      name);
 }
 
 int64_t Operand::extent_bytes() const {
@@ -152,7 +165,8 @@ Status CheckWorkload(const Workload& workload) {
                                ? stage.weights == -1
                                : is_input(stage.weights) &&
                                      workload.inputs[stage.weights].shape == conv->weight_shape() &&
-                                     workload.inputs[stage.weights].dtype == DType::kFloat32;
+                                     workload.inputs[stage.weights].dtype ==
+                                         (stage.integer() ? DType::kInt8 : DType::kFloat32);
   const bool anchor_fits =
       stage.elementwise() ? !stage.epilogue.Uses(Formula::Op::kResult)
                           : output == OutputImage(stage.anchor) && !stage.prologue.Inputs().empty();
@@ -162,7 +176,9 @@ Status CheckWorkload(const Workload& workload) {
   const bool types_fit =
       (stage.epilogue.dtype == workload.output.dtype || Narrows(workload.output, stage.epilogue)) &&
       stage.prologue.dtype == stage.accumulator &&
-      (conv != nullptr || workload.precision == Precision::kFp32);
+      (stage.integer() ? CodesFit(workload)
+                       : !stage.windowed() || stage.accumulator == DType::kFloat32) &&
+      ((conv != nullptr && !stage.integer()) || workload.precision == Precision::kFp32);
   if (!types_fit || !weights_fit || !anchor_fits || !overlap_fits ||
       stage.prologue.Uses(Formula::Op::kResult)) {
     return BadInput("the operands do not fit {}", ToString(stage));
@@ -176,6 +192,7 @@ std::string Identity(const Workload& workload) {
   anchors.reserve(workload.stages.size());
   for (const Stage& stage : workload.stages) anchors.push_back(ToString(stage.anchor));
   std::string text = fmt::format("{}", fmt::join(anchors, ";"));
+  if (workload.integer()) return text + ",dtype=int8";
   if (workload.precision == Precision::kFp32) return text;
   return fmt::format("{},precision={}", text, Name(workload.precision));
 }

@@ -24,11 +24,13 @@ struct Operand {
 // The operand's axes from outermost to innermost. Those that do not move come first.
 Shape MemoryOrder(const Operand& operand);
 
-// What a conv may round its factors to. Sums are float32. The numbers are stored in logs.
-enum class Precision : uint8_t { kFp32 = 1, kTf32 = 2, kFp16 = 3 };
+// What a float conv may round its factors to. Sums are float32, except that in fp16 a CPU adds
+// short runs of products in float16 first. The numbers are stored in logs.
+enum class Precision : uint8_t { kFp32 = 1, kTf32 = 2, kFp16 = 3, kBf16 = 4 };
 
 // The relative error that a model's outputs may have.
 constexpr double Tolerance(Precision precision) {
+  if (precision == Precision::kBf16) return 5e-2;
   return precision == Precision::kFp32 ? 1e-4 : 1e-2;
 }
 
@@ -57,6 +59,7 @@ struct Workload {
   // The conv, if that is the single stage's anchor.
   const Conv* conv() const;
   const Routine* routine() const;
+  bool integer() const { return conv() != nullptr && stage().integer(); }
   bool HasNarrowed() const;
   // A conv's, counted as the direct algorithm does them.
   double flops() const;

@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <cmath>
 
+#include "compiler/graph/quantization.h"
+
 namespace hone {
 namespace {
 
-using Op = Formula::Op;
+using enum Formula::Op;
 
 Scalar Whole(int64_t value, DType dtype) {
   if (dtype == DType::kBool) value = value != 0 ? 1 : 0;
@@ -23,45 +25,45 @@ Scalar Convert(const Scalar& x, DType from, DType to) {
   return {to == DType::kFloat32 ? static_cast<float>(x.real) : x.real};
 }
 
-double OnReals(Op op, double a, double b) {
+double OnReals(Formula::Op op, double a, double b) {
   switch (op) {
-    case Op::kAdd:
+    case kAdd:
       return a + b;
-    case Op::kSub:
+    case kSub:
       return a - b;
-    case Op::kMul:
+    case kMul:
       return a * b;
-    case Op::kDiv:
+    case kDiv:
       return a / b;
-    case Op::kMax:
+    case kMax:
       return a > b ? a : b;
-    case Op::kMin:
+    case kMin:
       return a < b ? a : b;
-    case Op::kSqrt:
+    case kSqrt:
       return std::sqrt(a);
-    case Op::kSigmoid:
+    case kSigmoid:
       return 1 / (1 + std::exp(-a));
-    case Op::kExp:
+    case kExp:
       return std::exp(a);
-    case Op::kLog:
+    case kLog:
       return std::log(a);
-    case Op::kTanh:
+    case kTanh:
       return std::tanh(a);
-    case Op::kErf:
+    case kErf:
       return std::erf(a);
-    case Op::kSoftplus:
+    case kSoftplus:
       return std::max(a, 0.0) + std::log1p(std::exp(-std::abs(a)));
-    case Op::kSin:
+    case kSin:
       return std::sin(a);
-    case Op::kCos:
+    case kCos:
       return std::cos(a);
-    case Op::kAtan:
+    case kAtan:
       return std::atan(a);
-    case Op::kFloor:
+    case kFloor:
       return std::floor(a);
-    case Op::kRound:
+    case kRound:
       return std::nearbyint(a);
-    case Op::kAbs:
+    case kAbs:
       return std::abs(a);
     default:
       CheckFailed("an operation on floats", __FILE__, __LINE__);
@@ -69,30 +71,32 @@ double OnReals(Op op, double a, double b) {
 }
 
 // In unsigned numbers, which may wrap around.
-uint64_t OnWholes(Op op, int64_t a, int64_t b) {
+uint64_t OnWholes(Formula::Op op, int64_t a, int64_t b) {
   const auto x = static_cast<uint64_t>(a);
   const auto y = static_cast<uint64_t>(b);
   switch (op) {
-    case Op::kAdd:
+    case kAdd:
       return x + y;
-    case Op::kSub:
+    case kSub:
       return x - y;
-    case Op::kMul:
+    case kMul:
       return x * y;
-    case Op::kDiv:
+    case kDiv:
       return b == 0 || b == -1 ? x * y : a / b;
-    case Op::kMax:
+    case kMax:
       return std::max(a, b);
-    case Op::kMin:
+    case kMin:
       return std::min(a, b);
-    case Op::kAbs:
+    case kAbs:
       return a < 0 ? -x : x;
-    case Op::kAnd:
+    case kAnd:
       return x & y;
-    case Op::kOr:
+    case kOr:
       return x | y;
-    case Op::kXor:
+    case kXor:
       return x ^ y;
+    case kShiftRight:
+      return a >> (y & 63U);
     default:
       CheckFailed("an operation on whole numbers", __FILE__, __LINE__);
   }
@@ -100,14 +104,16 @@ uint64_t OnWholes(Op op, int64_t a, int64_t b) {
 
 }  // namespace
 
-Scalar Operate(Op op, DType dtype, const Scalar& a, const Scalar& b) {
+Scalar Operate(Formula::Op op, DType dtype, const Scalar& a, const Scalar& b) {
   const bool real = IsFloat(dtype);
-  if (op == Op::kLess || op == Op::kEqual) {
+  if (op == kLess || op == kEqual) {
     const std::partial_ordering order = real ? a.real <=> b.real : a.whole <=> b.whole;
-    return Whole((op == Op::kLess ? std::is_lt(order) : std::is_eq(order)) ? 1 : 0, DType::kBool);
+    return Whole((op == kLess ? std::is_lt(order) : std::is_eq(order)) ? 1 : 0, DType::kBool);
   }
   if (!real) return Whole(static_cast<int64_t>(OnWholes(op, a.whole, b.whole)), dtype);
-  const double value = OnReals(op, a.real, b.real);
+  // A float32 quotient may be just a half where the exact one is not.
+  const bool narrow = op == kRound && dtype == DType::kFloat32;
+  const double value = OnReals(op, narrow ? static_cast<float>(a.real) : a.real, b.real);
   return {value, 0, std::max({std::abs(value), a.magnitude, b.magnitude})};
 }
 
@@ -130,10 +136,10 @@ FormulaReference::FormulaReference(std::vector<Tensor> inputs, size_t rank)
 
 Scalar FormulaReference::LookUp(const Formula& formula, const Shape& index) const {
   const Formula* data = &formula;
-  while (data->op == Op::kAt) data = data->arguments.data();
+  while (data->op == kAt) data = data->arguments.data();
   const Shape& extents = inputs_[data->index].shape();
   Shape moved = index;
-  for (const Formula* source = &formula; source->op == Op::kAt; source = source->arguments.data()) {
+  for (const Formula* source = &formula; source->op == kAt; source = source->arguments.data()) {
     moved.rbegin()[source->index] = std::clamp<int64_t>(Evaluate(source->arguments[1], index).whole,
                                                         0, extents.rbegin()[source->index] - 1);
   }
@@ -148,23 +154,31 @@ Scalar FormulaReference::Evaluate(const Formula& formula, const Shape& index,
                : Scalar{};
   };
   switch (formula.op) {
-    case Op::kInput: {
+    case kInput: {
       const int64_t offset = OffsetOf(index, strides_[formula.index]);
       if (!IsFloat(formula.dtype))
         return Whole(inputs_[formula.index].Whole(offset), formula.dtype);
       const double value = inputs_[formula.index].Real(offset);
       return {value, 0, std::abs(value)};
     }
-    case Op::kResult:
+    case kResult:
       return {result.real, result.whole, std::abs(result.real)};
-    case Op::kLiteral:
+    case kLiteral:
       // It may be an open bound of Clip, which says nothing about the size of the data.
       return {formula.literal, Truncate(formula.literal), 0};
-    case Op::kSelect:
+    case kSelect:
       return argument(argument(0).whole != 0 ? 1 : 2);
-    case Op::kCast:
+    case kCast:
       return Convert(argument(0), formula.arguments[0].dtype, formula.dtype);
-    case Op::kAt:
+    case kSaturate: {
+      const double x = std::nearbyint(static_cast<float>(argument(0).real));
+      const double lowest = LowestCode(formula.dtype);
+      return Whole(Truncate(x > lowest ? std::min(x, HighestCode(formula.dtype)) : lowest),
+                   formula.dtype);
+    }
+    case kTable:
+      return Whole(inputs_[formula.arguments[0].index].Whole(argument(1).whole), formula.dtype);
+    case kAt:
       return LookUp(formula, index);
     default:
       return Operate(formula.op, formula.arguments[0].dtype, argument(0), argument(1));

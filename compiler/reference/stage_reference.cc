@@ -6,12 +6,15 @@
 #include <limits>
 
 #include "base/overloaded.h"
+#include "compiler/graph/quantization.h"
 
 namespace hone {
 namespace {
 
 // Sixteen float32 roundings of the epilogue's largest intermediate value.
 constexpr double kFormulaTolerance = 0x1p-20;
+// Of one step between codes, which is far more than float32's error on the way to them.
+constexpr double kStepTolerance = 0x1p-8;
 
 Shape ChannelsLast(const Shape& values) { return {values[0], values[2], values[3], values[1]}; }
 
@@ -20,15 +23,17 @@ Shape ChannelsLast(const Shape& values) { return {values[0], values[2], values[3
 StageReference::StageReference(Stage stage, const std::vector<Tensor>& inputs, Shape output_shape)
     : stage_(std::move(stage)),
       output_shape_(std::move(output_shape)),
-      formulas_(inputs, output_shape_.size()) {
+      formulas_(inputs, output_shape_.size()),
+      nudged_{Nudged(stage_.epilogue, -kStepTolerance), Nudged(stage_.epilogue, kStepTolerance)} {
   if (!stage_.windowed()) return;
 
   const size_t rank = output_shape_.size();
   const Shape image = InputImage(stage_.anchor);
-  const bool plain = stage_.prologue.op == Formula::Op::kInput &&
-                     ElementCount(inputs[stage_.prologue.index].shape()) == ElementCount(image);
-  if (plain) {
-    image_ = inputs[stage_.prologue.index]
+  const bool widens = stage_.integer() && stage_.prologue.op == Formula::Op::kCast;
+  const Formula& source = widens ? stage_.prologue.arguments[0] : stage_.prologue;
+  if (source.op == Formula::Op::kInput &&
+      ElementCount(inputs[source.index].shape()) == ElementCount(image)) {
+    image_ = inputs[source.index]
                  .Gathered(ChannelsLast(image), ChannelsLast(DenseStrides(image)))
                  .ToDoubles();
   } else {
@@ -69,7 +74,9 @@ Scalar StageReference::Convolve(const Conv& conv, const Shape& at) const {
       }
     }
   }
-  return {value, 0, magnitude};
+  if (!stage_.integer()) return {value, 0, magnitude};
+  const auto sum = static_cast<int32_t>(Truncate(value));
+  return {static_cast<double>(sum), sum};
 }
 
 Scalar StageReference::PoolWindow(const Pool& pool, const Shape& at) const {
@@ -133,8 +140,8 @@ StageReference::Element StageReference::At(const Shape& index, double sum_tolera
   double spread = 0;
   for (const double sign : {-1.0, 1.0}) {
     const Scalar moved = {sum.real + sign * sum_tolerance * sum.magnitude, sum.whole};
-    spread = std::max(
-        spread, std::abs(formulas_.Evaluate(stage_.epilogue, index, moved).real - exact.real));
+    const Scalar other = formulas_.Evaluate(nudged_[sign > 0 ? 1 : 0], index, moved);
+    spread = std::max(spread, std::abs(other.real - exact.real));
   }
   return {exact.real, spread + kFormulaTolerance * exact.magnitude};
 }

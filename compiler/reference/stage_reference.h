@@ -1,6 +1,7 @@
 // What a stage means, as plain loops in double. It shares no code with the templates.
 #pragma once
 
+#include <array>
 #include <vector>
 
 #include "compiler/graph/stage.h"
@@ -14,6 +15,7 @@ class StageReference {
     double value;
     // How far a float32 kernel may be from `value`: kSumTolerance times the sum of the terms'
     // magnitudes (for a conv, Σ|x||w|), carried through the epilogue, plus the epilogue's rounding.
+    // An integer conv's sum is exact, and its codes may differ only where they are near a half.
     double tolerance;
   };
 
@@ -35,6 +37,7 @@ class StageReference {
   Stage stage_;
   Shape output_shape_;
   FormulaReference formulas_;
+  std::array<Formula, 2> nudged_;  // The epilogue, down and up.
   // The prologue's values and the weights, both with channels last.
   std::vector<double> image_;
   std::vector<double> weights_;

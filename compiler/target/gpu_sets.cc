@@ -5,6 +5,7 @@ namespace hone {
 namespace {
 
 constexpr DType kFloat = DType::kFloat32;
+constexpr DType kInt = DType::kInt32;
 constexpr int64_t kKib = 1024;
 constexpr int kVectorBytes = 16;
 
@@ -17,6 +18,15 @@ std::vector<Spelling> TuringSpellings() {
   return {
       {Instruction::kMulAdd, kFloat, "$<c.s$i = fmaf(a.s$i, b.s$i, c.s$i);$> return c;"},
       {Instruction::kMulAddLane, kFloat, "$<c.s$i = fmaf(a.s$i, b.s$L, c.s$i);$> return c;"},
+      {Instruction::kDotLane, kInt,
+       R"($<asm("dp4a.u32.s32 %0, %1, %2, %0;" : "+r"(c.s$i) : "r"(b.s$L), "r"(a.s$i));$> return c;)"},
+      {Instruction::kPublish, kInt, "__stcg((int4*)p, make_int4(a.s0, a.s1, a.s2, a.s3));"},
+      {Instruction::kLoadPublished, kInt,
+       "int4 a = __ldcg((const int4*)p); return make_$V(a.x, a.y, a.z, a.w);"},
+      {Instruction::kMmaBytes, kInt,
+       R"($<asm volatile("mma.sync.aligned.m8n8k16.row.col.s32.u8.s8.s32 {%0, %1}, {%2}, {%3}, {%0, %1};"
+      : "+r"($i % 2 ? c.s2 : c.s0), "+r"($i % 2 ? c.s3 : c.s1)
+      : "r"(a.s$i), "r"($i < 2 ? ($L ? b.s2 : b.s0) : ($L ? b.s3 : b.s1)));$> return c;)"},
       {Instruction::kFence, kFloat, "__threadfence();"},
       {Instruction::kPublish, kFloat, "__stcg((float4*)p, make_float4(a.s0, a.s1, a.s2, a.s3));"},
       {Instruction::kLoadPublished, kFloat,
@@ -40,6 +50,13 @@ std::vector<Spelling> AmpereSpellings() {
   std::vector<Spelling> spellings = {
       {Instruction::kCopyAsync, kFloat, kCopyAsync},
       {Instruction::kCopyAsync, DType::kFloat16, kCopyAsync},
+      {Instruction::kCopyAsync, DType::kUint8, kCopyAsync},
+      {Instruction::kCopyAsync, kInt, kCopyAsync},
+      {Instruction::kMmaBytes, kInt,
+       R"(asm volatile("mma.sync.aligned.m16n8k32.row.col.s32.u8.s8.s32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+      : "+r"(c.s0), "+r"(c.s1), "+r"(c.s2), "+r"(c.s3)
+      : "r"(a.s0), "r"(a.s1), "r"(a.s2), "r"(a.s3), "r"($L ? b.s2 : b.s0), "r"($L ? b.s3 : b.s1));
+  return c;)"},
       {Instruction::kCommitCopies, kFloat,
        R"(asm volatile("cp.async.commit_group;" ::: "memory");)"},
       {Instruction::kAwaitCopies, kFloat,

@@ -30,12 +30,25 @@ enum class Instruction : uint8_t {
   kSelect,        // (m, a, b): a where the mask is set, and b elsewhere
   kLaneNumbers,   // ()
   kForgetMemory,  // (): the compiler must load again what it has loaded
+  kRound,         // (a): to the nearest whole number, and a half to the even one
+  kWiden,         // (a): uint8 as int32
+  kSaturate,      // (a): the nearest uint8 to each float32, and 0 for NaN
+  kTable,         // (p, a): for each uint8, that one of the 256 bytes at p
+  kFromHalf,      // (a)
+  kToHalf,        // (a)
+  kToBfloat,      // (a)
+
+  // These take **words**: 32 bits that hold several terms of a sum, as DotForm describes.
+  kDot,          // (a, b, c): c plus the products of the terms of weights a and activations b
+  kDotLane,      // (a, b, c): the same, with one word of b for all lanes
+  kDotMatrices,  // (a, b, c): a has two filters of two words, b two pixels, and c two sums for each
+  kSettle,       // (a): float32 for the two float16 sums that kDot leaves in a lane
+  kStack,        // (n, p, q, r, s): words of a byte from each of $L rows, for the first n lanes
 
   // The rest are only on GPUs. There, $L of kLoadFirst, kStoreFirst and kCopyAsync is 1 if the
   // address is aligned, and 2 if the count is also all or none.
-  kFromHalf,  // (a)
-  kToHalf,    // (a)
-  kBarrier,   // (): waits for the group's threads, and sees what they wrote to local memory
+  kWords,    // (a, b, c, d): each vector of bytes as a word
+  kBarrier,  // (): waits for the group's threads, and sees what they wrote to local memory
   // Passing sums to another group: publish, fence, barrier and arrive; then fence and load.
   kFence,          // ()
   kPublish,        // (p, a)
@@ -50,6 +63,7 @@ enum class Instruction : uint8_t {
   kRoundToTf32,   // (a), as bits
   kMmaHalf,       // (x, a, b, c): a, 16 rows of 32 bytes, times the 8 rows of half $L of b, plus c
   kMmaTf32,
+  kMmaBytes,
 };
 
 inline constexpr int64_t kCopyBytes = 16;
@@ -104,6 +118,15 @@ struct GpuRates {
   double tensor = 0;  // In float16, with float32 sums.
 };
 
+// How an instruction set multiplies whole numbers. Weights are int8, or int16 with int16 terms.
+struct DotForm {
+  DType terms = DType::kInt16;  // Of activations.
+  int instructions = 2;         // For each word.
+  // A vector of words has all the first terms, then all the second. kDot does one term, and
+  // kDotLane counts $L in terms.
+  bool planar = false;
+};
+
 // A GPU's has the ABI of its host, and the flags of its own compiler.
 struct InstructionSet {
   std::string name;
@@ -114,12 +137,17 @@ struct InstructionSet {
   std::vector<std::string> compiler_flags = {};
   // An instruction that is not here gets a plain fallback.
   std::vector<Spelling> spellings;
+  DotForm dot = {};
+  // The 16-bit float that its kDot multiplies, if any.
+  DType narrow_float = DType::kFloat32;
   Api api = Api::kCpu;
   int architecture = 0;  // CUDA's compute capability, such as 87.
   GpuRates rates = {};
   Gpu typical_gpu = {};
 
   bool gpu() const { return api != Api::kCpu; }
+  // Itself, without the extensions after a '+' in its name. Those are only for narrow types.
+  const InstructionSet& base() const;
   // Null if there is none for a whole vector of `dtype`.
   const char* Spell(Instruction instruction, DType dtype) const;
 };
@@ -164,6 +192,7 @@ struct TargetRequest {
   const Abi* abi = nullptr;  // Null for any.
 
   bool native() const { return isa == nullptr && api == Api::kCpu; }
+  // An x86 level is a promise, and fits only itself. An ARM set also fits its extensions.
   bool Fits(const Target& target) const;
   // A typical device that fits, for a GPU on `host` unless the request says otherwise.
   StatusOr<Target> Generic(const Abi& host) const;

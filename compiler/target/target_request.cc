@@ -21,23 +21,27 @@ const std::map<std::string, Alias>& Aliases() {
     std::map<std::string, Alias> all = {{"pi2", {"armv7"}},
                                         {"pi3", {"aarch64", "cortex-a53"}},
                                         {"pi4", {"aarch64", "cortex-a72"}},
-                                        {"pi5", {"aarch64", "cortex-a76"}},
+                                        {"pi5", {"aarch64+dotprod", "cortex-a76"}},
                                         {"arm64", {"aarch64"}},
                                         {"armhf", {"armv7"}}};
-    for (const char* cpu : {"skylake-avx512", "cascadelake", "cooperlake", "icelake-client",
-                            "icelake-server", "tigerlake", "sapphirerapids", "znver4", "znver5"}) {
-      all[cpu] = {"x86-64-v4"};
-    }
-    for (const char* cpu : {"core-avx2", "haswell", "broadwell", "skylake", "alderlake", "znver1",
-                            "znver2", "znver3"})
+    all["skylake-avx512"] = {"x86-64-v4"};
+    for (const char* cpu : {"cascadelake", "icelake-client", "icelake-server", "tigerlake"})
+      all[cpu] = {"x86-64-v4+vnni"};
+    for (const char* cpu : {"cooperlake", "sapphirerapids", "znver4", "znver5"})
+      all[cpu] = {"x86-64-v4+vnni+bf16"};
+    all["alderlake"] = {"x86-64-v3+vnni"};
+    for (const char* cpu :
+         {"core-avx2", "haswell", "broadwell", "skylake", "znver1", "znver2", "znver3"})
       all[cpu] = {"x86-64-v3"};
     for (const char* cpu : {"nehalem", "sandybridge", "ivybridge"}) all[cpu] = {"x86-64-v2"};
     for (const char* cpu : {"cortex-a7", "cortex-a9", "cortex-a15"}) all[cpu] = {"armv7", cpu};
-    for (const char* cpu : {"cortex-a35", "cortex-a53", "cortex-a55", "cortex-a57", "cortex-a72",
-                            "cortex-a73", "cortex-a75", "cortex-a76", "cortex-a78", "cortex-a78ae",
-                            "neoverse-n1", "neoverse-n2", "neoverse-v1", "neoverse-v2"}) {
+    for (const char* cpu : {"cortex-a35", "cortex-a53", "cortex-a57", "cortex-a72", "cortex-a73"})
       all[cpu] = {"aarch64", cpu};
-    }
+    for (const char* cpu :
+         {"cortex-a55", "cortex-a75", "cortex-a76", "cortex-a78", "cortex-a78ae", "neoverse-n1"})
+      all[cpu] = {"aarch64+dotprod", cpu};
+    for (const char* cpu : {"neoverse-n2", "neoverse-v1", "neoverse-v2"})
+      all[cpu] = {"aarch64+dotprod+i8mm", cpu};
     return all;
   }();
   return kAliases;
@@ -60,9 +64,16 @@ StatusOr<TargetRequest> ParseOption(const std::string& word, const Abi*& abi) {
   if (name == "-mtriple") abi = FindAbi(value);
   if (name == "-mtriple" && abi != nullptr) return TargetRequest();
   if (name == "-mattr" && !value.starts_with('-') && value.find(",-") == std::string::npos) {
-    if (value.find("+avx512") != std::string::npos) return ParseCpu("x86-64-v4");
-    if (value.find("+avx2") != std::string::npos) return ParseCpu("x86-64-v3");
-    if (value.find("+sse4") != std::string::npos) return ParseCpu("x86-64-v2");
+    for (const auto& [feature, isa] : {std::pair{"+avx512bf16", "x86-64-v4+vnni+bf16"},
+                                       {"+avx512vnni", "x86-64-v4+vnni"},
+                                       {"+avx512", "x86-64-v4"},
+                                       {"+avxvnni", "x86-64-v3+vnni"},
+                                       {"+avx2", "x86-64-v3"},
+                                       {"+sse4", "x86-64-v2"},
+                                       {"+i8mm", "aarch64+dotprod+i8mm"},
+                                       {"+dotprod", "aarch64+dotprod"}}) {
+      if (value.find(feature) != std::string::npos) return ParseCpu(isa);
+    }
     return TargetRequest();
   }
   // These chose TVM's own schedules.
@@ -121,7 +132,8 @@ StatusOr<TargetRequest> Parse(const std::string& text) {
   }
   if (chosen.isa != nullptr) chosen.abi = chosen.isa->abi;
   if (abi == nullptr || chosen.abi == abi) return chosen;
-  if (chosen.isa != nullptr && chosen.core.empty())
+  if (chosen.isa != nullptr && chosen.core.empty() &&
+      (chosen.abi == Abis().data() || chosen.isa == &chosen.isa->base()))
     return BadInput("the CPU does not fit the triple");
   // The triple decides, as for a 64-bit core under a 32-bit system, and asks for no more than it
   // must.
@@ -137,8 +149,10 @@ StatusOr<TargetRequest> Parse(const std::string& text) {
 bool TargetRequest::Fits(const Target& target) const {
   const std::string name =
       absl::AsciiStrToLower(target.core_kind.empty() ? target.chip : target.core_kind);
-  return api == target.isa->api && (isa == nullptr || isa == target.isa) && name.ends_with(core) &&
-         (architecture == 0 || architecture == target.isa->architecture) &&
+  const bool extends =
+      isa != nullptr && isa->abi != Abis().data() && target.isa->name.starts_with(isa->name);
+  return api == target.isa->api && (isa == nullptr || isa == target.isa || extends) &&
+         name.ends_with(core) && (architecture == 0 || architecture == target.isa->architecture) &&
          (abi == nullptr || abi == target.isa->abi);
 }
 
@@ -164,7 +178,8 @@ StatusOr<TargetRequest> ParseTarget(const std::string& text) {
   if (request.ok()) return request;
   return BadInput(
       "--target '{}': {}. The targets are native (or llvm), x86-64, x86-64-v2, x86-64-v3, "
-      "x86-64-v4, aarch64, armv7, a core such as cortex-a76, pi3 to pi5, "
+      "x86-64-v4, aarch64, armv7, those with extensions as in x86-64-v4+vnni+bf16 and "
+      "aarch64+dotprod+i8mm, a core such as cortex-a76, pi3 to pi5, "
       "\"llvm -mtriple=TRIPLE -mcpu=CPU\", cuda, \"cuda -arch=sm_90\", jetson-orin and opencl",
       text, Message(request.status()));
 }

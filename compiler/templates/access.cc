@@ -2,12 +2,13 @@
 
 #include <algorithm>
 
+#include "compiler/graph/quantization.h"
 #include "compiler/templates/operations.h"
 
 namespace hone {
 namespace {
 
-using Op = Formula::Op;
+using enum Formula::Op;
 
 Expr Offset(const Point& point, const Shape& strides) {
   Expr offset = 0;
@@ -36,8 +37,22 @@ Expr AddressIn(const Builder& b, const Workload& workload, int argument, const P
   return Reinterpret(base, StorageType(operand.dtype)) + Offset(at, operand.strides);
 }
 
+Expr ZeroPoint(Builder& b, const Workload& workload) {
+  const std::optional<ConvCodes> codes = CodesOf(workload.stage());
+  if (!codes || codes->zero < 0) return 0;
+  return b.Let(AsIndex(LoadScalar(AddressIn(b, workload, codes->zero, Point(kImageRank)))));
+}
+
+int ImageInput(const Workload& workload) { return workload.stage().prologue.Inputs().at(0); }
+
+bool HasZeroPoint(const Workload& workload) {
+  return workload.integer() && workload.stage().prologue.op == kSub;
+}
+
 Expr ToType(const Expr& vector, DType dtype) {
   if (vector.type().dtype == dtype) return vector;
+  if (dtype == DType::kBfloat16)
+    return ir::Invoke(Instruction::kToBfloat, {dtype, vector.type().lanes}, {vector});
   return ir::Invoke(dtype == DType::kFloat16 ? Instruction::kToHalf : Instruction::kFromHalf,
                     {dtype, vector.type().lanes}, {vector});
 }
@@ -80,9 +95,9 @@ Expr IsInside(const Window& window, const Expr& position, int64_t last) {
 }
 
 double OperationCount(const Formula& formula) {
-  double count = formula.op == Op::kResult || formula.op == Op::kLiteral ? 0 : 1;
-  if (formula.op == Op::kDiv || formula.op == Op::kSqrt) count = 10;
-  if (formula.op >= Op::kSigmoid && formula.op <= Op::kAtan) count = 25;
+  double count = formula.op == kResult || formula.op == kLiteral ? 0 : 1;
+  if (formula.op == kDiv || formula.op == kSqrt || formula.op == kTable) count = 10;
+  if (formula.op >= kSigmoid && formula.op <= kAtan) count = 25;
   for (const Formula& argument : formula.arguments) count += OperationCount(argument);
   return count;
 }
@@ -109,7 +124,9 @@ struct Site::Evaluation {
 Site::Site(Builder& b, const Workload& workload, const Formula& formula, int lanes,
            const Point& origin, int axis)
     : b_(&b), workload_(&workload), formula_(&formula), lanes_(lanes), axis_(axis) {
-  for (const int input : formula.Inputs()) Bind(input, origin);
+  for (const int input : formula.Inputs()) {
+    if (!formula.IsTable(input)) Bind(input, origin);
+  }
   BindLookups(formula, origin);
 }
 
@@ -134,13 +151,13 @@ void Site::Bind(int argument, const Point& origin) {
 }
 
 void Site::BindLookups(const Formula& formula, const Point& origin) {
-  if (formula.op != Op::kAt) {
+  if (formula.op != kAt) {
     for (const Formula& argument : formula.arguments) BindLookups(argument, origin);
     return;
   }
   std::map<size_t, int> positions;
   const Formula* source = &formula;
-  for (; source->op == Op::kAt; source = source->arguments.data()) {
+  for (; source->op == kAt; source = source->arguments.data()) {
     positions[origin.size() - 1 - source->index] = source->arguments[1].index;
   }
   const Operand& data = operand(source->index);
@@ -190,13 +207,18 @@ Expr Site::Emit(const Formula& formula, Evaluation& evaluation) const {
   }
   const Expr value = [&] {
     switch (formula.op) {
-      case Op::kInput:
+      case kInput:
         return FromStorage(
             *b_, b_->Let(ToType(LoadInput(formula.index, evaluation), StorageType(formula.dtype))),
             formula.dtype);
-      case Op::kAt:
+      case kAt:
         return FromStorage(*b_, LookUp(lookups_.at(&formula), evaluation), formula.dtype);
-      case Op::kResult:
+      case kTable:
+        return b_->Let(
+            ir::Invoke(Instruction::kTable, {DType::kUint8, lanes_},
+                       {Reinterpret(b_->argument(formula.arguments[0].index), DType::kUint8),
+                        Emit(formula.arguments[1], evaluation)}));
+      case kResult:
         return evaluation.result;
       default:
         return b_->Let(EmitOperation(*b_, formula, lanes_,
@@ -223,12 +245,13 @@ void Site::Write(const Point& step, const Expr& count, const Expr& value) const 
             {lanes_, count, to.strides[axis_]});
 }
 
-void Site::Prefetch(const Point& step, int64_t floats) const {
+void Site::Prefetch(const Point& step, int64_t elements) const {
   for (const auto& [argument, origin] : origins_) {
     const Shape& strides = operand(argument).strides;
     if (strides[axis_] != 1 || strides[kWidthAxis] == 0 || argument == workload_->overwrites)
       continue;
-    for (int64_t done = 0; done < floats; done += kLineFloats) {
+    for (int64_t done = 0; done < elements;
+         done += kCacheLineBytes / SizeOf(operand(argument).dtype)) {
       b_->Prefetch(Address(argument, step) + done,
                    argument == output() ? Use::kWrite : Use::kReadSoon);
     }

@@ -33,7 +33,13 @@ Expr SharedMemory(const Builder& b, const Workload& workload);
 // Where an element of an input is. The number after the last input's is the output's.
 Expr AddressIn(const Builder& b, const Workload& workload, int argument, const Point& at);
 
-// Between float32 and float16, in either direction. Only GPUs have these instructions.
+// The first input of the prologue. That of an integer conv has its codes.
+int ImageInput(const Workload& workload);
+// The code that stands for zero in an integer conv, as an index.
+bool HasZeroPoint(const Workload& workload);
+Expr ZeroPoint(Builder& b, const Workload& workload);
+
+// Between float32 and a narrow float, on a target that has one.
 Expr ToType(const Expr& vector, DType dtype);
 
 struct Range {
@@ -87,9 +93,9 @@ class Site {
   // Stores Value(...) to the output.
   void Store(const Point& step, const Expr& count, const Expr& result = 0) const;
   void Write(const Point& step, const Expr& count, const Expr& value) const;
-  // Asks early for `floats` along the vectors' axis, in each operand that varies from pixel to
+  // Asks early for `elements` along the vectors' axis, in each operand that varies from pixel to
   // pixel. Writing a line that another core has read costs far more than reading it.
-  void Prefetch(const Point& step, int64_t floats) const;
+  void Prefetch(const Point& step, int64_t elements) const;
 
  private:
   struct Evaluation;

@@ -1,5 +1,6 @@
 // Direct convolution, for any geometry. A register tile is a run of pixels in one output line.
 #include <algorithm>
+#include <set>
 
 #include "compiler/templates/blocking.h"
 #include "compiler/templates/collapse.h"
@@ -16,12 +17,26 @@ Workload Flattened(Workload workload) {
   if (!conv.pointwise()) return workload;
   std::vector<Operand*> operands = {&workload.output};
   for (int index = 0; index < std::ssize(workload.inputs); ++index) {
-    if (index != workload.stage().weights) operands.push_back(&workload.inputs[index]);
+    if (index != workload.stage().weights && !workload.stage().epilogue.IsTable(index))
+      operands.push_back(&workload.inputs[index]);
   }
   if (!MergeIntoWidth(operands, kHeightAxis)) return workload;
   conv.width.input *= std::exchange(conv.height.input, 1);
   if (MergeIntoWidth(operands, kBatchAxis)) conv.width.input *= std::exchange(conv.batch, 1);
   return workload;
+}
+
+// Whether the input is in words already, as the inner loop reads them.
+bool IsInWords(const Workload& workload, const Terms& terms) {
+  const Conv& conv = *workload.conv();
+  if (!workload.integer() && workload.stage().prologue.op != Formula::Op::kInput) return false;
+  const Operand& input = workload.inputs[ImageInput(workload)];
+  const auto whole = [&](int64_t elements) { return elements % terms.per_word() == 0; };
+  return input.dtype == terms.dtype &&
+         (terms.per_word() == 1 ||
+          (input.strides[kChannelAxis] == 1 && whole(conv.group_channels()) &&
+           whole(input.strides[kBatchAxis]) && whole(input.strides[kHeightAxis]) &&
+           whole(input.strides[kWidthAxis])));
 }
 
 class Direct {
@@ -55,18 +70,26 @@ class Direct {
   }
 
   Direct(const Workload& workload, const Setting& setting)
+      : Direct(workload, setting,
+               workload.integer() ? Terms::OfCodes(*setting.target.isa) : Terms()) {}
+
+  Direct(const Workload& workload, const Setting& setting, const Terms& terms)
       : workload_(Flattened(workload)),
         conv_(*workload_.conv()),
         setting_(setting),
         lanes_(setting.target.lanes()),
-        by_lane_(MultipliesByLane(setting.target)),
+        terms_(terms),
+        words_(terms.Words(conv_.group_channels())),
+        by_lane_(MultipliesByLane(setting.target, terms)),
         lines_(conv_.height.output()),
         columns_(conv_.width.output()),
         taps_(conv_.height.kernel * conv_.width.kernel),
-        whole_(workload_, lanes_, lines_, columns_),
+        whole_(workload_, terms, lanes_, lines_, columns_),
         must_stage_(conv_.height.TouchesPadding() || conv_.width.TouchesPadding() ||
-                    workload.stage().prologue.op != Formula::Op::kInput),
-        prologue_operations_(OperationCount(workload.stage().prologue)),
+                    !IsInWords(workload_, terms)),
+        prologue_operations_(terms.coded() ? 1
+                                           : OperationCount(workload.stage().prologue) *
+                                                 static_cast<double>(terms.per_word())),
         epilogue_operations_(OperationCount(workload.stage().epilogue)) {}
 
   std::vector<Knobs> Space() const {
@@ -90,8 +113,7 @@ class Direct {
     });
     Vary(space, &Knobs::prefetch, Shape{1, 0});
     Vary(space, &Knobs::unroll, [&](const Knobs& k) {
-      return !by_lane_ && k.rows * k.vectors <= 16 && conv_.group_channels() >= 8 ? Shape{1, 4}
-                                                                                  : Shape{1};
+      return !by_lane_ && k.rows * k.vectors <= 16 && words_ >= 8 ? Shape{1, 4} : Shape{1};
     });
     return space;
   }
@@ -99,7 +121,8 @@ class Direct {
   const char* Objection(const Knobs& k) const {
     if (!TileOf(k).Fits(setting_.target)) return "the tile needs more registers than there are";
     if (k.input == kInPlace && must_stage_) return "padding or a prologue needs a staged input";
-    if (conv_.group_channels() % k.slices != 0) return "the slices do not divide the channels";
+    if (words_ % (k.slices * terms_.granule()) != 0) return "the slices do not divide the channels";
+    if (words_ / k.slices * taps_ > terms_.most_words()) return "so long a sum would lose accuracy";
     return nullptr;
   }
 
@@ -116,7 +139,7 @@ class Direct {
     const double block_floats =
         real(Staging::Needed(conv_.height, plan.most_lines) *
              Staging::Needed(conv_.width, std::min(columns_, plan.most_tiles * k.rows)) *
-             conv_.channels);
+             conv_.groups * words_);
     const double staged_floats =
         k.input == kStagedOnce ? image_floats : block_floats * real(plan.blocks);
     const double largest =
@@ -143,7 +166,7 @@ class Direct {
   Implementation Generate(const Knobs& k) const {
     const Plan plan = PlanOf(k);
     const Staging staging = k.input == kStagedByPart
-                                ? Staging(workload_, lanes_, plan.most_lines,
+                                ? Staging(workload_, terms_, lanes_, plan.most_lines,
                                           std::min(columns_, plan.most_tiles * k.rows))
                                 : whole_;
     Kernel kernel;
@@ -157,15 +180,17 @@ class Direct {
         MakePhase("direct", workload_.inputs.size(), plan.blocks * plan.filter_parts,
                   [&](Builder& b, const Expr& part) { EmitPart(b, k, plan, staging, part); }));
 
-    const int64_t slice = conv_.group_channels() / k.slices;
+    const int64_t slice = words_ / k.slices;
     return WithPackedWeights(
         std::move(kernel), workload_, plan.panels, [&](Builder& b, const PackingSite& site) {
-          const Point channel = Unflatten(b, site.channel, {k.slices, slice});
+          const Expr word = b.Let(site.channel / terms_.per_word());
+          const Point channel = Unflatten(b, word, {k.slices, slice});
           b.For(taps_, [&](const Expr& tap) {
             const Point at = Unflatten(b, tap, {conv_.height.kernel, conv_.width.kernel});
-            const Expr row = TapsInnermost() ? site.channel * taps_ + tap
+            const Expr row = TapsInnermost() ? word * taps_ + tap
                                              : (channel[0] * taps_ + tap) * slice + channel[1];
-            site.store_row(row, site.load_tap(at[0], at[1]));
+            site.store_row(row * terms_.per_word() + site.channel % terms_.per_word(),
+                           site.load_tap(at[0], at[1]));
           });
         });
   }
@@ -196,17 +221,23 @@ class Direct {
   // One register tile's place.
   struct Spot {
     Point output;
+    Expr panel;
     Panels::Place place;
     Expr slice;
     Expr partial_sums;
   };
 
   RegisterTile TileOf(const Knobs& k) const {
-    return {k.rows, k.vectors, lanes_, by_lane_, k.unroll};
+    return {.rows = k.rows,
+            .vectors = k.vectors,
+            .lanes = lanes_,
+            .by_lane = by_lane_,
+            .unroll = k.unroll,
+            .terms = terms_};
   }
 
   Panels PanelsOf(const Knobs& k) const {
-    return {conv_.groups, conv_.group_filters(), lanes_, k.vectors, conv_.group_channels() * taps_};
+    return {conv_.groups, conv_.group_filters(), lanes_, k.vectors, words_ * taps_, terms_};
   }
 
   Plan PlanOf(const Knobs& k) const {
@@ -226,24 +257,25 @@ class Direct {
             lines_ / line_groups * (tiles / segments)};
   }
 
-  // One slice, and the fewest whose slab fits each level of cache.
+  // One slice, the fewest whose slab fits each level of cache, and the fewest that are accurate.
   Shape SliceChoices(const Knobs& k) const {
     const Caches& caches = setting_.target.caches;
-    const int64_t channels = conv_.group_channels();
     const int64_t panel_bytes = PanelsOf(k).floats() * kFloatBytes;
+    const std::set<int64_t> wanted = {CeilDiv(panel_bytes, caches.level2 / 8),
+                                      CeilDiv(panel_bytes, caches.level1 / 2),
+                                      CeilDiv(words_ * taps_, terms_.most_words())};
     Shape choices = {1};
-    for (const int64_t room : {caches.level2 / 8, caches.level1 / 2}) {
-      int64_t slices = CeilDiv(panel_bytes, room);
+    for (int64_t slices : wanted) {
       const int64_t most = std::min(2 * slices, kMany);
-      while (slices < most && channels % slices != 0) ++slices;
-      if (slices < most && slices > choices.back() && channels / slices >= 8)
+      while (slices < most && words_ % (slices * terms_.granule()) != 0) ++slices;
+      if (slices < most && slices > choices.back() && words_ / slices >= 8)
         choices.push_back(slices);
     }
     return choices;
   }
 
   // With few channels, a line of taps makes the longer inner loop.
-  bool TapsInnermost() const { return conv_.group_channels() < conv_.width.kernel; }
+  bool TapsInnermost() const { return words_ < conv_.width.kernel && !terms_.matrices; }
 
   int64_t PartialFloats(const Knobs& k, const Plan& plan) const {
     const int64_t tiles = k.slices > 1 ? plan.most_lines * plan.most_tiles : 1;
@@ -284,8 +316,10 @@ class Direct {
       return source;
     }
     if (k.input == kInPlace) {
-      const int input = workload_.stage().prologue.index;
+      const int input = ImageInput(workload_);
       source = {b.argument(input), workload_.inputs[input].strides, h.stride, w.stride};
+      for (const int axis : {kBatchAxis, kHeightAxis, kWidthAxis})
+        source.strides[axis] /= terms_.per_word();
     }
     source.corner = b.Let(source.corner + image * source.strides[kBatchAxis] +
                           lines.begin * (source.line_advance * source.strides[kHeightAxis]) +
@@ -302,7 +336,7 @@ class Direct {
     const Range tiles = Share(b, at[3], plan.segments, plan.tiles);
     const Source source = PrepareSource(b, k, plan, staging, at[1], lines, tiles);
 
-    const int64_t slice_channels = conv_.group_channels() / k.slices;
+    const int64_t slice_channels = words_ / k.slices;
     const int64_t row_stride = source.column_advance * source.strides[kWidthAxis];
     std::vector<ReductionAxis> axes = {
         {conv_.height.kernel, conv_.height.dilation * source.strides[kHeightAxis]},
@@ -313,13 +347,14 @@ class Direct {
     b.For(panels.begin, panels.end, [&](const Expr& panel) {
       const Panels::Place place = plan.panels.Locate(b, panel);
       b.For(k.slices, [&](const Expr& slice) {
-        const Expr weights = b.Let(b.argument(workload_.stage().weights) +
-                                   (panel * k.slices + slice) * (plan.panels.floats() / k.slices));
-        const Expr channel = place.group * conv_.group_channels() + slice * slice_channels;
+        const Expr weights =
+            b.Let(Reinterpret(b.argument(workload_.stage().weights), terms_.word()) +
+                  (panel * k.slices + slice) * (plan.panels.floats() / k.slices));
+        const Expr channel = place.group * words_ + slice * slice_channels;
         b.For(lines.begin, lines.end, [&](const Expr& line) {
-          const Expr start =
-              b.Let(source.corner + channel * source.strides[kChannelAxis] +
-                    (line - lines.begin) * (source.line_advance * source.strides[kHeightAxis]));
+          const Expr start = b.Let(
+              Reinterpret(source.corner, terms_.word()) + channel * source.strides[kChannelAxis] +
+              (line - lines.begin) * (source.line_advance * source.strides[kHeightAxis]));
           ForEachTile(
               b, plan.tile, columns_, tiles, [&](const Expr& index, const RegisterTile& tile) {
                 const Expr position =
@@ -329,6 +364,7 @@ class Direct {
                 if (k.prefetch != 0) product.lookahead = {plan.least_tiles, position};
                 EmitTile(b, k, plan, tile, product,
                          {{at[1], place.first_filter, line, index * k.rows},
+                          panel,
                           place,
                           slice,
                           b.scratch() + position * (k.slices > 1 ? k.rows * tile.width() : 0)});
@@ -347,9 +383,24 @@ class Direct {
     product.errand = [&](const Expr& row) {
       b.If(last_slice, [&] { output.Prefetch({0, 0, 0, row}, tile.width()); });
     };
-    const Sums sums = ZeroSums(b, tile);
-    b.If(0 < spot.slice, [&] { LoadSums(b, partial_sums, sums); });
+    const auto earlier_sums = [&] {
+      Sums earlier(tile.rows * tile.vectors);
+      for (int64_t index = 0; index < std::ssize(earlier); ++index) {
+        earlier[index] =
+            b.Var(index < tile.vectors ? plan.panels.FirstSum(b, workload_, spot.panel, index)
+                                       : earlier[index - tile.vectors]);
+      }
+      b.If(0 < spot.slice, [&] { LoadSums(b, partial_sums, earlier); });
+      return earlier;
+    };
+    Sums sums = terms_.settles() ? ZeroSums(b, tile) : earlier_sums();
     Accumulate(b, tile, product, sums);
+    if (terms_.settles()) {
+      sums = Settled(b, tile, sums);
+      const Sums earlier = earlier_sums();
+      for (size_t index = 0; index < sums.size(); ++index)
+        b.Set(sums[index], sums[index] + earlier[index]);
+    }
 
     b.If(
         last_slice,
@@ -361,6 +412,8 @@ class Direct {
   const Conv& conv_;
   const Setting& setting_;
   const int lanes_;
+  const Terms terms_;
+  const int64_t words_;  // Of a group's channels.
   const bool by_lane_;
   const int64_t lines_;
   const int64_t columns_;
@@ -371,8 +424,22 @@ class Direct {
   const double epilogue_operations_;
 };
 
+// The same on 16-bit floats. It competes with the float32 templates, which stay legal.
+class NarrowDirect : public Direct {
+ public:
+  static constexpr const char* kName = "direct16";
+
+  static bool Applies(const Workload& workload) {
+    return Direct::Applies(workload) && workload.precision != Precision::kFp32;
+  }
+
+  NarrowDirect(const Workload& workload, const Setting& setting)
+      : Direct(workload, setting, {setting.target.isa->narrow_float}) {}
+};
+
 }  // namespace
 
 Template DirectTemplate() { return TemplateFor<Direct>::Get(); }
+Template NarrowDirectTemplate() { return TemplateFor<NarrowDirect>::Get(); }
 
 }  // namespace hone

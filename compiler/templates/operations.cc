@@ -22,9 +22,18 @@ Expr EmitCast(Builder& b, const Expr& x, DType from, DType to) {
   if (to == DType::kFloat16) return math::ToHalf(b, b.Let(EmitCast(b, x, from, DType::kFloat32)));
   if (to == DType::kBool) return NotZero(x);
   if (from == DType::kBool) return Convert(Like(x, 0) - x, to);
+  if (from == DType::kUint8) return Convert(Widen(x), to);
   // By way of int32, so that what does not fit wraps around, and in steps that are vectorised.
   const bool narrow = SizeOf(from) == 1 || SizeOf(to) == 1;
   return Convert(narrow ? Convert(x, DType::kInt32) : x, to);
+}
+
+Expr EmitSaturation(const Expr& x, DType dtype) {
+  const ir::Type bytes = {DType::kUint8, x.type().lanes};
+  if (dtype == DType::kUint8) return ir::Invoke(Instruction::kSaturate, bytes, {x});
+  const Expr shifted =
+      EmitSaturation(ir::Apply(Instruction::kRound, {x}) + Like(x, 128), DType::kUint8);
+  return Reinterpret(Bitwise(Operator::kBitXor, shifted, Like(shifted, 128)), dtype);
 }
 
 // The two divisors on which a processor may trap are their own reciprocals here.
@@ -50,6 +59,10 @@ const Formula* UnderSoftplus(const Formula& formula) {
 }
 
 }  // namespace
+
+Expr Widen(const Expr& bytes) {
+  return ir::Invoke(Instruction::kWiden, {DType::kInt32, bytes.type().lanes}, {bytes});
+}
 
 Expr FromStorage(Builder& b, const Expr& stored, DType dtype) {
   return dtype == DType::kBool ? b.Let(NotZero(Convert(stored, DType::kInt32))) : stored;
@@ -118,7 +131,12 @@ Expr EmitOperation(Builder& b, const Formula& formula, int lanes,
     case Op::kFloor:
       return math::Floor(b, x);
     case Op::kRound:
-      return math::Round(b, x);
+      return first.dtype == DType::kFloat32 ? ir::Apply(Instruction::kRound, {x})
+                                            : math::Round(b, x);
+    case Op::kSaturate:
+      return EmitSaturation(x, formula.dtype);
+    case Op::kShiftRight:
+      return Bitwise(Operator::kShiftRight, x, Bitwise(Operator::kBitAnd, y, Like(y, 63)));
     case Op::kAbs:
       return real ? math::Abs(x) : Select(x < Like(x, 0), Like(x, 0) - x, x);
     case Op::kLess:
@@ -139,6 +157,7 @@ Expr EmitOperation(Builder& b, const Formula& formula, int lanes,
     case Op::kResult:
     case Op::kLiteral:
     case Op::kAt:
+    case Op::kTable:
       break;
   }
   CheckFailed("an operation", __FILE__, __LINE__);

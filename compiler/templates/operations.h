@@ -11,6 +11,9 @@ namespace hone {
 // The kernel IR's type for an element in memory.
 inline DType StorageType(DType dtype) { return dtype == DType::kBool ? DType::kUint8 : dtype; }
 
+// A vector of uint8 as int32.
+ir::Expr Widen(const ir::Expr& bytes);
+
 ir::Expr FromStorage(ir::Builder& b, const ir::Expr& stored, DType dtype);
 ir::Expr ToStorage(const ir::Expr& value, DType dtype);
 

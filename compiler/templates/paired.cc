@@ -39,7 +39,7 @@ class Paired {
        {"prefetch", &Knobs::prefetch, 0, 1}}};
 
   static bool Applies(const Workload& workload) {
-    return workload.conv() != nullptr && workload.conv()->groups == 1 &&
+    return workload.conv() != nullptr && workload.conv()->groups == 1 && !workload.integer() &&
            WithFlatOutput(workload).has_value();
   }
 

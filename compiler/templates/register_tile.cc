@@ -67,6 +67,15 @@ class Reduction {
       b_.For(axis.extent, [&](const Expr& i) { Loops(start + i * axis.stride, axes.subspan(1)); });
       return;
     }
+    if (tile_.terms.matrices) {
+      const Expr activations = b_.Var(start);
+      b_.For(axis.extent / 2, [&](const Expr&) {
+        LookAhead(2);
+        MatrixStep(activations);
+        Advance(activations, 2, 2);
+      });
+      return;
+    }
     if (tile_.by_lane && axis.stride == 1) {
       const Expr activations = b_.Var(start);
       b_.For(axis.extent / tile_.lanes,
@@ -153,9 +162,13 @@ class Reduction {
       filters[vector] = Filter(weights, vector);
     for (int64_t row = 0; row < tile_.products * tile_.rows; ++row) {
       const Expr x = Row(activations, row, 0);
-      for (int64_t vector = 0; vector < tile_.vectors; ++vector) {
-        const Expr& sum = sums_[row * tile_.vectors + vector];
-        b_.Set(sum, MulAdd(x, filters[vector][row / tile_.rows], sum));
+      for (int pass = 0; pass < tile_.terms.passes(); ++pass) {
+        for (int64_t vector = 0; vector < tile_.vectors; ++vector) {
+          const Expr& sum = sums_[row * tile_.vectors + vector];
+          const Expr& filter = filters[vector][row / tile_.rows];
+          b_.Set(sum, tile_.terms.planar ? tile_.terms.AddLane(filter, x, pass, sum)
+                                         : tile_.terms.Add(filter, x, sum));
+        }
       }
     }
   }
@@ -164,13 +177,37 @@ class Reduction {
   void LaneSteps(const Expr& activations) {
     std::vector<Expr> rows(tile_.products * tile_.rows);
     for (int64_t row = 0; row < std::ssize(rows); ++row) rows[row] = Row(activations, row, 1);
+    const int passes = tile_.terms.passes();
     for (int lane = 0; lane < tile_.lanes; ++lane) {
       for (int64_t vector = 0; vector < tile_.vectors; ++vector) {
         const std::vector<Expr> filter = Filter(weights_ + lane * step_floats_, vector);
-        for (int64_t row = 0; row < std::ssize(rows); ++row) {
-          const Expr& sum = sums_[row * tile_.vectors + vector];
-          b_.Set(sum, MulAddLane(filter[row / tile_.rows], rows[row], lane, sum));
+        for (int pass = 0; pass < passes; ++pass) {
+          for (int64_t row = 0; row < std::ssize(rows); ++row) {
+            const Expr& sum = sums_[row * tile_.vectors + vector];
+            b_.Set(sum, tile_.terms.AddLane(filter[row / tile_.rows], rows[row],
+                                            lane * passes + pass, sum));
+          }
         }
+      }
+    }
+  }
+
+  // Two words of each two rows. The first row's sum has the pair's first two filters.
+  void MatrixStep(const Expr& activations) {
+    std::vector<Expr> pairs;
+    for (int64_t row = 0; row < tile_.rows; row += 2) {
+      const auto words = [&](int64_t which) {
+        const Expr at = activations + std::min(which, tile_.rows - 1) * product_.row_stride;
+        return b_.Let(ir::Load(Reinterpret(at, DType::kInt64), {.lanes = 2, .stride = 0}));
+      };
+      const Expr first = words(row);
+      pairs.push_back(b_.Let(Reinterpret(Pick(first, words(row + 1), {0, 3}), DType::kInt32)));
+    }
+    for (int64_t index = 0; index < 2 * tile_.vectors; ++index) {
+      const Expr filter = Filter(weights_ + index % 2 * step_floats_, index / 2)[0];
+      for (int64_t pair = 0; pair < std::ssize(pairs); ++pair) {
+        const Expr& sum = sums_[(2 * pair + index % 2) * tile_.vectors + index / 2];
+        b_.Set(sum, ir::Apply(Instruction::kDotMatrices, {filter, pairs[pair], sum}));
       }
     }
   }
@@ -189,18 +226,27 @@ class Reduction {
 
 bool RegisterTile::Fits(const Target& target) const {
   if (paired_depth > 0) return (rows + 2) * vectors + 4 <= target.isa->vector_registers;
+  if (terms.matrices)
+    return CeilDiv(rows, 2) * (2 * vectors + 1) + 3 <= target.isa->vector_registers;
+  // A lane of 16 bits must be in one of the first few registers.
+  if (terms.planar && 4 * rows > target.isa->vector_registers) return false;
   const int64_t mixing_constants = taps - 1;
-  const int64_t operands = by_lane ? products * (rows + 1) + 1 : products * vectors + 1;
+  const int64_t operands =
+      by_lane ? products * (rows + 1) + 1 : products * vectors + terms.instructions;
   return products * rows * vectors + operands + mixing_constants <= target.isa->vector_registers;
 }
 
-bool MultipliesByLane(const Target& target) {
-  return target.isa->Spell(Instruction::kMulAddLane, DType::kFloat32) != nullptr;
+bool MultipliesByLane(const Target& target, const Terms& terms) {
+  const Instruction wanted =
+      terms.per_word() > 1 ? Instruction::kDotLane : Instruction::kMulAddLane;
+  return target.isa->Spell(wanted, terms.sums()) != nullptr;
 }
 
 double RegisterTile::CyclesPerStep(int weight_cache_level) const {
   // A core with two multiply-add pipes of latency 4 and two load ports, which issues 5 a cycle.
-  const auto sums = static_cast<double>((products * rows + (taps > 1 ? taps : 0)) * vectors);
+  const auto sums = terms.matrices ? static_cast<double>(CeilDiv(rows, 2) * (2 * vectors + 1)) / 2
+                                   : static_cast<double>((products * rows + (taps > 1 ? taps : 0)) *
+                                                         vectors * terms.instructions);
   const auto loads = static_cast<double>(products * rows) / (by_lane ? lanes : 1) +
                      static_cast<double>(taps * vectors);
   const double issue = (sums + loads + 4.0 / static_cast<double>(unroll)) / 5;
@@ -246,9 +292,22 @@ Shape RowChoices(const Target& target, const RegisterTile& tile, int64_t extent)
 }
 
 Sums ZeroSums(Builder& b, const RegisterTile& tile) {
-  Sums sums(tile.products * tile.rows * tile.vectors);
-  for (Expr& sum : sums) sum = b.Var(ir::Constant(0, tile.lanes));
+  Sums sums(tile.products * RoundUp(tile.rows, tile.terms.matrices ? 2 : 1) * tile.vectors);
+  for (Expr& sum : sums) sum = b.Var(ir::Constant(0, tile.lanes, tile.terms.sums()));
   return sums;
+}
+
+Sums Settled(Builder& b, const RegisterTile& tile, const Sums& sums) {
+  Sums settled(tile.rows * tile.vectors);
+  for (int64_t index = 0; index < std::ssize(settled); ++index) {
+    const int second = static_cast<int>(index / tile.vectors % 2);
+    const int64_t first = index - second * tile.vectors;
+    settled[index] = b.Var(tile.terms.matrices
+                               ? Pick(sums[first], sums[first + tile.vectors],
+                                      {2 * second, 2 * second + 1, 2 * second + 4, 2 * second + 5})
+                               : ir::Apply(Instruction::kSettle, {sums[index]}));
+  }
+  return settled;
 }
 
 void Accumulate(Builder& b, const RegisterTile& tile, const Product& product, const Sums& sums) {
@@ -275,14 +334,16 @@ void Accumulate(Builder& b, const RegisterTile& tile, const Product& product, co
 
 void StoreSums(Builder& b, const Expr& address, std::span<const Expr> sums) {
   for (int64_t index = 0; index < std::ssize(sums); ++index) {
-    b.Store(address + index * sums[index].type().lanes, sums[index]);
+    const ir::Type& type = sums[index].type();
+    b.Store(Reinterpret(address, type.dtype) + index * type.lanes, sums[index]);
   }
 }
 
 void LoadSums(Builder& b, const Expr& address, const Sums& sums) {
   for (int64_t index = 0; index < std::ssize(sums); ++index) {
     const int lanes = sums[index].type().lanes;
-    b.Set(sums[index], ir::Load(address + index * lanes, {lanes}));
+    b.Set(sums[index],
+          ir::Load(Reinterpret(address, sums[index].type().dtype) + index * lanes, {lanes}));
   }
 }
 
@@ -300,8 +361,10 @@ void FinishTile(Builder& b, const RegisterTile& tile, const Sums& sums, const Si
   const int64_t together = std::max<int64_t>(1, kChainsTogether / tile.vectors);
   const auto finish_rows = [&](const Expr& first, int64_t rows) {
     b.Interleave(rows * tile.vectors, [&](int64_t index) {
-      finish(first + index / tile.vectors, index % tile.vectors,
-             ir::Load(room + first * tile.width() + index * tile.lanes, {tile.lanes}));
+      finish(
+          first + index / tile.vectors, index % tile.vectors,
+          ir::Load(Reinterpret(room, tile.terms.sums()) + first * tile.width() + index * tile.lanes,
+                   {tile.lanes}));
     });
   };
   b.For(tile.rows / together, [&](const Expr& turn) { finish_rows(turn * together, together); });

@@ -1,5 +1,5 @@
 // The inner loop of every conv that mixes channels: rows of broadcast activations times vectors of
-// packed weights, summed in registers.
+// packed weights, summed in registers. Extents and strides count words, which are floats or Terms.
 #pragma once
 
 #include <functional>
@@ -24,6 +24,7 @@ struct RegisterTile {
   int64_t taps = 1;
   // If not 0, the depth of a product whose terms are paired, as pairing.h describes.
   int64_t paired_depth = 0;
+  Terms terms = {};
 
   int64_t width() const { return vectors * lanes; }
   bool Fits(const Target& target) const;
@@ -31,7 +32,7 @@ struct RegisterTile {
   double CyclesPerStep(int weight_cache_level) const;
 };
 
-bool MultipliesByLane(const Target& target);
+bool MultipliesByLane(const Target& target, const Terms& terms = {});
 
 // The counts of vectors worth trying for `filters` output channels and `extent` rows in all.
 Shape VectorChoices(const Target& target, RegisterTile tile, int64_t filters, int64_t extent);
@@ -73,6 +74,8 @@ using Sums = std::vector<Expr>;
 
 Sums ZeroSums(Builder& b, const RegisterTile& tile);
 void Accumulate(Builder& b, const RegisterTile& tile, const Product& product, const Sums& sums);
+// Turns the sums of terms that need it into plain ones.
+Sums Settled(Builder& b, const RegisterTile& tile, const Sums& sums);
 // To and from memory, in the same order.
 void StoreSums(Builder& b, const Expr& address, std::span<const Expr> sums);
 void LoadSums(Builder& b, const Expr& address, const Sums& sums);

@@ -6,11 +6,24 @@
 
 #include "compiler/templates/blocking.h"
 #include "compiler/templates/register_tile.h"
+#include "compiler/templates/stacked_rows.h"
 #include "compiler/templates/taps.h"
 #include "compiler/templates/template.h"
 
 namespace hone {
 namespace {
+
+// The largest of codes is found among the bytes themselves, four times as many at once.
+Workload OnBytes(Workload workload) {
+  Stage& stage = workload.stages[0];
+  const auto* pool = std::get_if<Pool>(&stage.anchor);
+  const Formula codes = Formula::Input(0, DType::kUint8);
+  if (pool != nullptr && pool->kind == Pool::Kind::kMax &&
+      stage.prologue == Cast(codes, DType::kFloat32) &&
+      stage.epilogue == Saturate(Formula::Result(), DType::kUint8))
+    stage = {*pool, codes, -1, Formula::Result(DType::kUint8), DType::kUint8};
+  return workload;
+}
 
 class Sliding {
  public:
@@ -21,14 +34,16 @@ class Sliding {
     int64_t vectors = 1;
     int64_t blocks = 1;  // Of all images' lines.
     int64_t channel_parts = 1;
+    int64_t stacked = 0;  // The codes of several rows are one word.
   };
 
   static constexpr const char* kName = "sliding";
-  static constexpr std::array<Knob<Knobs>, 4> kKnobs = {
+  static constexpr std::array<Knob<Knobs>, 5> kKnobs = {
       {{"columns", &Knobs::columns, 0, 16},
        {"vectors", &Knobs::vectors, 1, 8},
        {"blocks", &Knobs::blocks, 1, kMany},
-       {"channel_parts", &Knobs::channel_parts, 1, kMany}}};
+       {"channel_parts", &Knobs::channel_parts, 1, kMany},
+       {"stacked", &Knobs::stacked, 0, 1}}};
 
   static bool Applies(const Workload& workload) {
     const Conv* conv = workload.conv();
@@ -37,13 +52,14 @@ class Sliding {
   }
 
   Sliding(const Workload& workload, const Setting& setting)
-      : workload_(workload),
+      : workload_(OnBytes(workload)),
+        sum_type_(workload_.stage().accumulator),
         pool_(std::get_if<Pool>(&workload.stage().anchor)),
         h_(pool_ != nullptr ? pool_->height : workload.conv()->height),
         w_(pool_ != nullptr ? pool_->width : workload.conv()->width),
         shape_(workload.output.shape),
         setting_(setting),
-        lanes_(setting.target.lanes()),
+        lanes_(setting.target.lanes(sum_type_)),
         group_(pool_ != nullptr ? 1 : workload.conv()->group_channels()),
         lines_(shape_[kBatchAxis] * shape_[kHeightAxis]),
         columns_(shape_[kWidthAxis]) {}
@@ -60,6 +76,7 @@ class Sliding {
     std::erase_if(space, [&](const Knobs& k) {
       return CeilDiv(shape_[kChannelAxis], lanes_) % k.vectors != 0;
     });
+    if (workload_.integer()) Vary(space, &Knobs::stacked, Shape{1, 0});
     const auto few = [&](int64_t most) {
       return PieceCounts(setting_.threads, std::min(most, int64_t{4} * setting_.threads));
     };
@@ -72,9 +89,12 @@ class Sliding {
     constexpr int64_t kMostUnrolledTaps = 160;
     constexpr int64_t kMostPaddedStrips = 4;
     if (lanes_ % group_ != 0) return "a group's channels do not divide a vector";
+    if (k.stacked != 0 && (k.columns == 0 || !StackedRows::Apply(workload_)))
+      return "only strips of a depthwise conv's codes, with channels last, are stacked";
     if (k.columns == 0) return nullptr;
     const int64_t held_weights = pool_ != nullptr ? 0 : w_.kernel;
-    if ((k.columns + held_weights) * k.vectors + 2 > setting_.target.isa->vector_registers) {
+    if ((k.columns + held_weights) * k.vectors + 2 + 2 * k.stacked >
+        setting_.target.isa->vector_registers) {
       return "the strip needs more registers than there are";
     }
     const auto [begin, end] = InteriorStrips(k);
@@ -97,15 +117,18 @@ class Sliding {
                              real(lines_ * panels.count());
     const double strips = real(lines_ * CeilDiv(columns_, strip) * panels.count()) * share;
     const double inputs = real(std::min((strip - 1) * w_.stride + w_.span(), strip * w_.kernel));
-    const double loads = inputs * OperationCount(workload_.stage().prologue) +
-                         (pool_ != nullptr ? 0 : real(w_.kernel));
+    const Terms& terms = panels.terms;
+    const double per_input = k.stacked != 0 ? real(std::min(terms.per_word(), h_.kernel))
+                                            : OperationCount(workload_.stage().prologue);
+    const double loads = inputs * per_input + (pool_ != nullptr ? 0 : real(w_.kernel));
     const double row_cycles =
-        std::max({real(k.vectors) * loads / 2, real(k.vectors * strip * w_.kernel) / 2,
+        std::max({real(k.vectors) * loads / 2,
+                  real(k.vectors * strip * w_.kernel * terms.instructions) / 2,
                   real(3 * w_.kernel)}) +
         real(k.vectors) * inputs / 2 + (k.columns == 0 ? 6 : 2);
     Cost cost;
     cost.imbalance = share * setting_.threads;
-    cost.arithmetic = strips * real(h_.kernel * group_) * row_cycles;
+    cost.arithmetic = strips * real(terms.Words(h_.kernel) * group_) * row_cycles;
     cost.overhead = strips * (8 + real(strip * k.vectors) *
                                       (1 + OperationCount(workload_.stage().epilogue) / 2)) +
                     60 * rounds;
@@ -124,18 +147,22 @@ class Sliding {
                                   const Point at = Unflatten(b, part, {groups, blocks});
                                   const Range own_panels = Share(b, at[0], groups, panels.count());
                                   const Range lines = Share(b, at[1], blocks, lines_);
+                                  if (k.stacked != 0) StackedOf(k).FillPadding(b);
                                   b.For(lines.begin, lines.end, [&](const Expr& line) {
                                     EmitLine(b, k, line, own_panels);
                                   });
                                 })}};
     if (pool_ != nullptr) return {std::move(kernel)};
-    return WithPackedWeights(std::move(kernel), workload_, panels,
-                             [&](Builder& b, const PackingSite& site) {
-                               b.For(h_.kernel * w_.kernel, [&](const Expr& tap) {
-                                 site.store_row(tap * group_ + site.channel,
-                                                site.load_tap(tap / w_.kernel, tap % w_.kernel));
-                               });
-                             });
+    if (k.stacked != 0) kernel.scratch_bytes = StackedOf(k).padding_bytes();
+    const int64_t per_word = panels.terms.per_word();
+    return WithPackedWeights(
+        std::move(kernel), workload_, panels, [&](Builder& b, const PackingSite& site) {
+          b.For(h_.kernel * w_.kernel, [&](const Expr& tap) {
+            const Point at = Unflatten(b, tap, {h_.kernel, w_.kernel});
+            const Expr word = (at[0] / per_word * w_.kernel + at[1]) * group_ + site.channel;
+            site.store_row(word * per_word + at[0] % per_word, site.load_tap(at[0], at[1]));
+          });
+        });
   }
 
  private:
@@ -145,12 +172,21 @@ class Sliding {
     int64_t columns;
     Range rows;  // Of taps.
     Panels panels;
+    Expr panel;
     Panels::Place place;
     Expr weights;
   };
 
   Panels PanelsOf(const Knobs& k) const {
-    return {1, shape_[kChannelAxis], lanes_, k.vectors, h_.kernel * w_.kernel * group_};
+    Terms terms = {sum_type_, workload_.integer() ? 2 : 1};
+    if (k.stacked != 0) terms = Terms::OfCodes(*setting_.target.isa, /*matrices=*/false);
+    return {
+        1,    shape_[kChannelAxis], lanes_, k.vectors, terms.Words(h_.kernel) * w_.kernel * group_,
+        terms};
+  }
+
+  StackedRows StackedOf(const Knobs& k) const {
+    return {workload_, *setting_.target.isa, PanelsOf(k), k.columns};
   }
 
   bool Averages() const { return pool_ != nullptr && pool_->kind != Pool::Kind::kMax; }
@@ -170,12 +206,17 @@ class Sliding {
       b.For(own_panels.begin, own_panels.end, [&](const Expr& panel) {
         const Panels::Place place = panels.Locate(b, panel);
         const Expr weights =
-            pool_ != nullptr
-                ? 0
-                : b.Let(b.argument(workload_.stage().weights) + panel * panels.floats());
-        EmitStrip(
-            b, k,
-            {{at[0], place.first_filter, at[1], column}, columns, rows, panels, place, weights});
+            pool_ != nullptr ? 0
+                             : b.Let(Reinterpret(b.argument(workload_.stage().weights), sum_type_) +
+                                     panel * panels.floats());
+        EmitStrip(b, k,
+                  {{at[0], place.first_filter, at[1], column},
+                   columns,
+                   rows,
+                   panels,
+                   panel,
+                   place,
+                   weights});
       });
     };
     if (k.columns == 0) {
@@ -219,14 +260,7 @@ class Sliding {
   // Each input of the row is loaded once, for all the outputs that it is under.
   void UnrolledRow(Builder& b, const Strip& strip, const Site& input, const Expr& i,
                    const Sums& sums) const {
-    const std::optional<int64_t> first = strip.origin[kWidthAxis].constant();
-    std::map<int64_t, std::vector<std::pair<int64_t, int64_t>>> users;
-    for (int64_t column = 0; column < strip.columns; ++column) {
-      for (int64_t j = 0; j < w_.kernel; ++j) {
-        if (first && !w_.Contains(w_.Source(*first + column, j))) continue;
-        users[w_.Source(column, j) + w_.pad_begin].emplace_back(column, j);
-      }
-    }
+    const auto users = TapsByColumn(w_, strip.columns);
     for (int64_t turn = 0; turn < strip.panels.vectors * group_; ++turn) {
       const int64_t vector = turn / group_;
       const int64_t member = turn % group_;
@@ -236,6 +270,7 @@ class Sliding {
       for (int64_t j = 0; j < w_.kernel; ++j)
         weights[j] = Weight(b, strip, i * w_.kernel + j, member, vector);
       for (const auto& [x, taps] : users) {
+        if (IsPadding(w_, strip.origin[kWidthAxis], x)) continue;
         const Expr value = Spread(
             b, input.Value({0, vector * lanes_, 0, x}, strip.panels.Active(strip.place, vector)),
             member);
@@ -268,12 +303,13 @@ class Sliding {
     }
   }
 
-  void EmitStrip(Builder& b, const Knobs& k, const Strip& strip) const {
+  Sums SumRows(Builder& b, const Knobs& k, const Strip& strip) const {
     const Point& at = strip.origin;
-    const double start =
-        pool_ == nullptr || Averages() ? 0 : -std::numeric_limits<double>::infinity();
+    const bool from_zero = pool_ == nullptr || Averages() || sum_type_ == DType::kUint8;
     Sums sums(strip.columns * k.vectors);
-    for (Expr& sum : sums) sum = b.Var(ir::Constant(start, lanes_));
+    for (Expr& sum : sums)
+      sum = b.Var(ir::Constant(from_zero ? 0 : -std::numeric_limits<double>::infinity(), lanes_,
+                               sum_type_));
     b.For(strip.rows.begin, strip.rows.end, [&](const Expr& i) {
       const Site input = Site::Prologue(
           b, workload_, lanes_,
@@ -284,6 +320,14 @@ class Sliding {
         UnrolledRow(b, strip, input, i, sums);
       }
     });
+    return sums;
+  }
+
+  void EmitStrip(Builder& b, const Knobs& k, const Strip& strip) const {
+    const Point& at = strip.origin;
+    const Sums sums = k.stacked != 0
+                          ? StackedOf(k).Sum(b, at, strip.columns, strip.panel, strip.place)
+                          : SumRows(b, k, strip);
     const Site output = Site::Epilogue(b, workload_, lanes_, at);
     for (int64_t column = 0; column < strip.columns; ++column) {
       const Expr count =
@@ -296,7 +340,8 @@ class Sliding {
     }
   }
 
-  const Workload& workload_;
+  const Workload workload_;
+  const DType sum_type_;
   const Pool* pool_;  // Null for a conv.
   const Window& h_;
   const Window& w_;

@@ -3,17 +3,18 @@
 #pragma once
 
 #include "compiler/templates/access.h"
+#include "compiler/templates/terms.h"
 
 namespace hone {
 
 class Staging {
  public:
   // Room for what `lines` by `columns` outputs of one image read.
-  Staging(const Workload& workload, int lanes, int64_t lines, int64_t columns);
+  Staging(const Workload& workload, const Terms& terms, int lanes, int64_t lines, int64_t columns);
 
   int64_t floats() const { return floats_; }
   int64_t rows() const { return rows_; }
-  // In floats, by ImageAxis.
+  // In words, by ImageAxis. Each group's channels fill whole words.
   const Shape& strides() const { return strides_; }
   // The copy's rows, or columns, from one output to the next. Positions that a strided window of
   // one tap skips are not copied.
@@ -30,6 +31,11 @@ class Staging {
             const Range& rows, const Expr& columns) const;
 
  private:
+  // What the padding is.
+  Expr Padding(Builder& b, int lanes) const;
+  void CopyFloats(Builder& b, const Expr& to, const Site& input, const Expr& x,
+                  const Expr& group) const;
+  void CopyCodes(Builder& b, const Expr& to, const Expr& from) const;
   void FillPixels(Builder& b, const Expr& to, const Point& source, const Range& inside,
                   const Expr& columns) const;
   void FillPlanes(Builder& b, const Expr& to, const Point& source, const Range& inside,
@@ -37,7 +43,11 @@ class Staging {
 
   const Workload& workload_;
   const Conv& conv_;
+  Terms terms_;
   int lanes_;
+  int64_t words_;  // Of a pixel.
+  // The channels are copied in so many runs, because groups have gaps between them.
+  int64_t runs_;
   // An input that has its width innermost keeps that order, so that it is copied in vectors too.
   bool planar_;
   int64_t rows_;

@@ -14,6 +14,20 @@ Range TapsBetween(Builder& b, const Window& window, const Expr& position, int64_
           overhangs ? taps_before(high) : window.kernel};
 }
 
+ColumnTaps TapsByColumn(const Window& window, int64_t outputs) {
+  ColumnTaps users;
+  for (int64_t output = 0; output < outputs; ++output) {
+    for (int64_t tap = 0; tap < window.kernel; ++tap)
+      users[window.Source(output, tap) + window.pad_begin].emplace_back(output, tap);
+  }
+  return users;
+}
+
+bool IsPadding(const Window& window, const Expr& first, int64_t column) {
+  const std::optional<int64_t> known = first.constant();
+  return known && !window.Contains(window.Source<int64_t>(*known, 0) + column);
+}
+
 Expr CountedTaps(Builder& b, const Pool& pool, const Expr& y, const Expr& x) {
   const bool padded = pool.kind == Pool::Kind::kAverageWithPadding;
   const auto along = [&](const Window& window, const Expr& position) {

@@ -117,6 +117,7 @@ class TemplateFor {
 
 Template DirectTemplate();
 Template ElementwiseTemplate();
+Template NarrowDirectTemplate();
 Template PairedTemplate();
 Template ReductionTemplate();
 Template RearrangeTemplate();

@@ -8,10 +8,12 @@ namespace {
 
 std::vector<Template> Applicable(const Workload& workload, const Target& target) {
   std::vector<Template> all =
-      target.isa->gpu() ? std::vector{GpuDirectTemplate(), GpuGemmTemplate(), GpuMmaTemplate(),
-                                      GpuSlidingTemplate(), GpuReductionTemplate()}
-                        : std::vector{DirectTemplate(),  WinogradTemplate(),  PairedTemplate(),
-                                      SlidingTemplate(), RearrangeTemplate(), ReductionTemplate()};
+      target.isa->gpu()
+          ? std::vector{GpuDirectTemplate(), GpuGemmTemplate(), GpuMmaTemplate(),
+                        GpuSlidingTemplate(), GpuReductionTemplate()}
+          : std::vector{DirectTemplate(),       WinogradTemplate(), PairedTemplate(),
+                        NarrowDirectTemplate(), SlidingTemplate(),  RearrangeTemplate(),
+                        ReductionTemplate()};
   all.insert(all.begin(), {ElementwiseTemplate(), RankingTemplate(), SuppressionTemplate(),
                            CompactionTemplate(), ScatterTemplate()});
   std::erase_if(all, [&](const Template& each) {
@@ -37,14 +39,23 @@ std::vector<Candidate> Collect(const Workload& workload, const Setting& setting,
   return all;
 }
 
+bool Offers(const InstructionSet& isa, Precision precision) {
+  if (precision == Precision::kBf16) return isa.narrow_float == DType::kBfloat16;
+  return precision == Precision::kFp32 || isa.gpu() ||
+         (precision == Precision::kFp16 && isa.narrow_float == DType::kFloat16);
+}
+
 }  // namespace
 
 Status CheckSupport(const Workload& workload, const Target& target) {
-  if (!target.isa->gpu()) {
-    if (workload.precision == Precision::kFp32 && !workload.HasNarrowed()) return OkStatus();
-    return BadInput("precisions other than fp32 are for --target cuda and opencl, not for {}",
-                    target.isa->name);
+  const Precision precision = workload.HasNarrowed() ? Precision::kFp16 : workload.precision;
+  if (!Offers(*target.isa, precision)) {
+    constexpr std::array kNeeds = {"", "a GPU", "a GPU, or an ARMv8.2 CPU (aarch64+dotprod)",
+                                   "a CPU with AVX-512 BF16 (x86-64-v4+vnni+bf16)"};
+    return BadInput("--precision {} needs {}, and the target is {}", Name(precision),
+                    kNeeds.at(static_cast<size_t>(precision) - 1), target.isa->name);
   }
+  if (!target.isa->gpu()) return OkStatus();
   int64_t largest = workload.output.extent_bytes() / SizeOf(workload.output.dtype);
   for (const Operand& input : workload.inputs)
     largest = std::max(largest, input.extent_bytes() / SizeOf(input.dtype));

@@ -14,7 +14,7 @@ namespace hone {
 
 // Raise it when the same schedule gives different code, or a program can say more than before. Logs
 // record it, and a worker must have its server's.
-inline constexpr int kGeneratorVersion = 4;
+inline constexpr int kGeneratorVersion = 5;
 
 // Where a workload will run.
 struct Setting {

@@ -49,7 +49,7 @@ class Winograd {
   static bool Applies(const Workload& workload) {
     // With fewer channels, the transforms cost more than they save.
     constexpr int64_t kLeastChannels = 8;
-    const Conv* conv = workload.conv();
+    const Conv* conv = workload.integer() ? nullptr : workload.conv();
     const auto suits = [](const Window& window) {
       return window.stride <= std::min<int64_t>(2, window.kernel) && window.dilation == 1 &&
              CeilDiv(window.kernel, window.stride) < kMaxWinogradPoints;

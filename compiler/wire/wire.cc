@@ -38,7 +38,7 @@ void Write(const Formula& formula, proto::Formula* out) {
 }
 
 StatusOr<Formula> Read(const proto::Formula& in) {
-  HONE_ASSIGN_OR_RETURN(const auto op, EnumFrom(in.op(), Formula::Op::kAt, "operation"));
+  HONE_ASSIGN_OR_RETURN(const auto op, EnumFrom(in.op(), Formula::Op::kTable, "operation"));
   if (in.arguments_size() != Arity(op)) return BadInput("a formula lacks an argument");
   Formula formula = {op, in.index(), in.literal()};
   if (in.dtype() != 0) {
@@ -199,7 +199,7 @@ StatusOr<Workload> FromProto(const proto::Workload& message) {
   HONE_RETURN_IF_ERROR(ReadAll(message.inputs(), workload.inputs));
   HONE_ASSIGN_OR_RETURN(workload.output, Read(message.output()));
   HONE_ASSIGN_OR_RETURN(workload.precision,
-                        EnumFrom(message.precision(), Precision::kFp16, "precision"));
+                        EnumFrom(message.precision(), Precision::kBf16, "precision"));
   if (message.has_overwrites()) workload.overwrites = message.overwrites();
   HONE_RETURN_IF_ERROR(CheckWorkload(workload));
   return workload;

@@ -21,6 +21,14 @@ struct alignas(16) float4 {
   float x, y, z, w;
 };
 
+struct alignas(16) int4 {
+  int x, y, z, w;
+};
+
+inline int4 make_int4(int x, int y, int z, int w) { return {x, y, z, w}; }
+inline int4 __ldcg(const int4* from) { return *from; }
+inline void __stcg(int4* to, int4 value) { *to = value; }
+inline float rint(float x) { return __builtin_rintf(x); }
 inline float4 make_float4(float x, float y, float z, float w) { return {x, y, z, w}; }
 inline float sqrt(float x) { return __builtin_sqrtf(x); }
 inline double sqrt(double x) { return __builtin_sqrt(x); }

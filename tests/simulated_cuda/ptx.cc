@@ -108,6 +108,42 @@ void Mma(const Lanes& lanes) {
   }
 }
 
+int UnsignedByte(uint64_t word, int index) { return static_cast<uint8_t>(word >> 8 * index); }
+int SignedByte(uint64_t word, int index) { return (UnsignedByte(word, index) ^ 128) - 128; }
+
+void Dp4a(const Operand* operands) {
+  auto sum = static_cast<uint32_t>(operands[3].bits);
+  for (int i = 0; i < 4; ++i)
+    sum += UnsignedByte(operands[1].bits, i) * SignedByte(operands[2].bits, i);
+  Set(operands[0], sum);
+}
+
+// m8n8k16 or m16n8k32 of u8 and s8, with the operands D, A, B and C.
+template <int kRows>
+void IntegerMma(const Lanes& lanes) {
+  constexpr int kDepth = 2 * kRows, kSums = kRows / 4, kElements = kRows * kDepth / kWarpSize;
+  constexpr int kA = kSums, kB = kA + kElements / 4, kC = kB + kDepth / 16;
+  int a[kRows][kDepth], b[kDepth][8];
+  for (unsigned lane = 0; lane < kWarpSize; ++lane) {
+    const unsigned group = lane >> 2, member = lane % 4;
+    for (int i = 0; i < kElements; ++i) {
+      a[group + (i % 8 >= 4 ? 8 : 0)][member * 4 + (i & 3) + (i >= 8 ? 16 : 0)] =
+          UnsignedByte(lanes[lane][kA + i / 4].bits, i % 4);
+    }
+    for (int i = 0; i < kDepth / 4; ++i)
+      b[member * 4 + (i & 3) + (i >= 4 ? 16 : 0)][group] =
+          SignedByte(lanes[lane][kB + i / 4].bits, i % 4);
+  }
+  for (unsigned lane = 0; lane < kWarpSize; ++lane) {
+    for (int i = 0; i < kSums; ++i) {
+      auto sum = static_cast<uint32_t>(lanes[lane][kC + i].bits);
+      for (int k = 0; k < kDepth; ++k)
+        sum += a[(lane >> 2) + (i >= 2 ? 8 : 0)][k] * b[k][lane % 4 * 2 + (i & 1)];
+      Set(lanes[lane][i], sum);
+    }
+  }
+}
+
 template <void (*kInstruction)(const Lanes&)>
 void InWarp(const Operand* operands) {
   RunInWarp(kInstruction, operands);
@@ -131,6 +167,9 @@ constexpr Instruction kInstructions[] = {
     {"mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32", 75, 11, InWarp<Mma<8, true>>},
     {"mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32", 80, 14, InWarp<Mma<16, true>>},
     {"mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32", 80, 14, InWarp<Mma<8, false>>},
+    {"dp4a.u32.s32", 75, 4, Dp4a},
+    {"mma.sync.aligned.m8n8k16.row.col.s32.u8.s8.s32", 75, 6, InWarp<IntegerMma<8>>},
+    {"mma.sync.aligned.m16n8k32.row.col.s32.u8.s8.s32", 80, 14, InWarp<IntegerMma<16>>},
 };
 
 struct Statement {

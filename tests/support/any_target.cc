@@ -4,7 +4,9 @@
 
 namespace hone {
 
-bool IsEmulated(const std::string& isa) { return isa == "aarch64" || isa == "armv7"; }
+bool IsEmulated(const std::string& isa) {
+  return isa.starts_with("aarch64") || isa.starts_with("armv7");
+}
 
 bool CanRun(const std::string& isa) {
   if (isa == "cuda") return ProbeGpu(Api::kCuda, 0).ok();
@@ -13,10 +15,14 @@ bool CanRun(const std::string& isa) {
 
 Equipment EquipmentFor(const std::string& isa) {
   if (!IsEmulated(isa)) return Must(Equipment::Create({.target = isa}));
-  const Abi& abi = *FindInstructionSet(isa)->abi;
-  const std::string launcher = fmt::format("qemu-{} -L /usr/{} -cpu {}", abi.architecture, abi.name,
-                                           isa == "armv7" ? "cortex-a9" : "cortex-a53");
-  return Must(Equipment::Create({.target = isa, .launcher = launcher}));
+  const std::map<std::string, std::string> oldest_cores = {
+      {"armv7", "cortex-a9"}, {"aarch64", "cortex-a53"}, {"aarch64+dotprod", "cortex-a76"}};
+  const std::string name = isa.substr(0, isa.find(" as max"));
+  const Abi& abi = *FindInstructionSet(name)->abi;
+  const std::string launcher =
+      fmt::format("qemu-{} -L /usr/{} -cpu {}", abi.architecture, abi.name,
+                  oldest_cores.contains(isa) ? oldest_cores.at(isa) : "max");
+  return Must(Equipment::Create({.target = name, .launcher = launcher}));
 }
 
 std::vector<Tensor> RunWith(const std::string& isa, const Graph& graph,

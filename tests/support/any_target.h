@@ -12,6 +12,7 @@ inline auto TestedInstructionSets() {
   return testing::Values("x86-64-v4", "x86-64-v3", "x86-64", "aarch64", "armv7", "opencl", "cuda");
 }
 
+// qemu is the oldest core that has an ARM set or, if " as max" follows its name, the newest.
 bool IsEmulated(const std::string& isa);
 bool CanRun(const std::string& isa);
 Equipment EquipmentFor(const std::string& isa);

@@ -59,8 +59,7 @@ proto::Progress CoordinatorTest::Run(double seconds, int trials) {
 }
 
 std::vector<Choice> CoordinatorTest::Choices() {
-  return Must(
-      ChooseSchedules(log_, ModelFingerprint(program_), tasks_, setting_, setting_.target.key()));
+  return Must(ChooseSchedules(log_, program_, tasks_, setting_, setting_.target.key())).schedules;
 }
 
 std::map<std::string, int> CoordinatorTest::StoredTrials() {

@@ -3,18 +3,6 @@
 namespace hone {
 namespace {
 
-void Narrow(Dice& dice, Workload& workload) {
-  for (int index = 0; index < std::ssize(workload.inputs); ++index) {
-    if (workload.stage().windowed() && index != workload.stage().weights && !dice.OneIn(4))
-      workload.inputs[index].dtype = DType::kFloat16;
-  }
-  if (workload.overwrites >= 0) {
-    workload.output.dtype = workload.inputs[workload.overwrites].dtype;
-  } else if (dice.OneIn(2)) {
-    workload.output.dtype = DType::kFloat16;
-  }
-}
-
 Schedule AnySchedule(Dice& dice, const std::string& family, const Workload& workload,
                      const Setting& setting) {
   std::vector<Candidate> space = Space(workload, setting);
@@ -42,9 +30,13 @@ GpuCase MakeGpuCase(WorkloadMaker& maker, const std::string& family, const Setti
   GpuCase made = {maker.Make(dense ? (dice.OneIn(3) ? "pointwise" : "direct") : family, tidy), {}};
   Workload& workload = made.workload;
   if (dense && workload.conv()->depthwise()) return MakeGpuCase(maker, family, setting, count);
-  const auto precision = static_cast<Precision>(dice.Between(family == "gpu_mma" ? 2 : 1, 3));
-  if (workload.conv() != nullptr) workload.precision = precision;
-  if (precision == Precision::kFp16) Narrow(dice, workload);
+  if (workload.stage().windowed() && dice.OneIn(3)) {
+    workload = maker.Quantized(workload);
+  } else {
+    const auto precision = static_cast<Precision>(dice.Between(family == "gpu_mma" ? 2 : 1, 3));
+    if (workload.conv() != nullptr) workload.precision = precision;
+    if (precision == Precision::kFp16) maker.Narrow(workload);
+  }
   EXPECT_EQ(CheckWorkload(workload), OkStatus());
   while (std::ssize(made.schedules) < (family == "elementwise" ? 1 : count))
     made.schedules.push_back(AnySchedule(dice, family, workload, setting));

@@ -2,6 +2,7 @@
 
 #include <onnx/defs/parser.h>
 
+#include "compiler/onnx/tensor_proto.h"
 #include "tests/support/support.h"
 
 namespace hone {
@@ -19,13 +20,8 @@ std::string ModelFromText(const std::string& text, std::map<std::string, Tensor>
   constants.emplace("last", Tensor::FromWholes({DType::kInt64, {1}}, {-1}));
   constants.emplace("nil", Tensor::FromDoubles({}, {0}));
   constants.emplace("yes", Tensor::FromWholes({DType::kBool, {}}, {1}));
-  for (const auto& [name, tensor] : constants) {
-    onnx::TensorProto* proto = model.mutable_graph()->add_initializer();
-    proto->set_name(name);
-    proto->set_data_type(static_cast<int>(tensor.type().dtype));
-    proto->mutable_dims()->Assign(tensor.shape().begin(), tensor.shape().end());
-    proto->set_raw_data(tensor.bytes());
-  }
+  for (const auto& [name, tensor] : constants)
+    *model.mutable_graph()->add_initializer() = ToOnnx(name, tensor);
   return model.SerializeAsString();
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "compiler/graph/quantization.h"
 #include "compiler/program/spec.h"
 #include "worker/checker.h"
 #include "worker/rig.h"
@@ -142,6 +143,58 @@ void WorkloadMaker::Fill(const Anchor& anchor) {
   workload_.stages = {stage};
 }
 
+Workload WorkloadMaker::Quantized(const Workload& original) {
+  workload_ = {{}, {}, original.output};
+  const auto input = [&](Operand operand, DType dtype) {
+    operand.dtype = dtype;
+    return Formula::Input(Input(operand).index, dtype);
+  };
+  const auto as_float = [](const Formula& x) { return Cast(x, DType::kFloat32); };
+  const Operand scalar = Operand::Dense(Shape(kImageRank, 1));
+  const Operand channels = Operand::Dense({1, original.output.shape[kChannelAxis], 1, 1});
+  const Formula codes = input(original.inputs[0], DType::kUint8);
+  Stage stage = {original.stage().anchor, as_float(codes)};
+  if (const Conv* conv = original.conv()) {
+    stage.prologue =
+        ConvCodes{codes.index, dice_.OneIn(3) ? -1 : input(scalar, DType::kUint8).index}.Prologue();
+    stage.weights = input(Operand::Dense(conv->weight_shape()), DType::kInt8).index;
+    stage.accumulator = DType::kInt32;
+  }
+  stage.epilogue = Formula::Result(stage.accumulator);
+  // Half show the sums themselves, which must be exact.
+  if (dice_.OneIn(2)) {
+    Formula x = as_float(stage.epilogue) * Input(channels);
+    x = x + Input(dice_.OneIn(2) ? channels : scalar);
+    if (dice_.OneIn(3)) {
+      const Formula residual = as_float(input(original.output, DType::kUint8));
+      x = Round(Clip(x, x.Like(0), x.Like(255))) * 0.4 + residual * 0.3;
+    }
+    stage.epilogue =
+        dice_.Pick(std::array{x, Saturate(x, DType::kUint8), Saturate(x, DType::kInt8)});
+    if (stage.integer() && dice_.OneIn(4)) {
+      const Formula table = input(Operand::Dense({1, 1, 1, kTableSize}), DType::kUint8);
+      stage.epilogue = Formula::Apply(Formula::Op::kTable, {table, Saturate(x, DType::kUint8)});
+    }
+  } else if (!stage.integer()) {
+    stage.epilogue = Saturate(stage.epilogue, DType::kUint8);
+  }
+  workload_.output.dtype = stage.epilogue.dtype;
+  workload_.stages = {stage};
+  return workload_;
+}
+
+void WorkloadMaker::Narrow(Workload& workload) {
+  for (int index = 0; index < std::ssize(workload.inputs); ++index) {
+    if (workload.stage().windowed() && index != workload.stage().weights && !dice_.OneIn(4))
+      workload.inputs[index].dtype = DType::kFloat16;
+  }
+  if (workload.overwrites >= 0) {
+    workload.output.dtype = workload.inputs[workload.overwrites].dtype;
+  } else if (dice_.OneIn(2)) {
+    workload.output.dtype = DType::kFloat16;
+  }
+}
+
 Workload WorkloadOf(const std::string& spec) {
   ConvSpec parsed = Must(ParseConvSpec(spec));
   Program program = ProgramOf(std::move(parsed.graph));
@@ -175,7 +228,7 @@ void ExpectRight(Equipment& equipment, const Setting& setting, const Workload& w
                              ToString(fresh.program()), ToString(schedules[variant])));
     const std::vector<std::string> outputs = Must(rig.Run(variant));
     ASSERT_TRUE(rig.ok(variant)) << rig.result(variant).reason();
-    EXPECT_EQ(Checker(fresh).Adopt(outputs[0]), OkStatus());
+    EXPECT_EQ(Checker(fresh).Adopt(outputs[0], *setting.target.isa), OkStatus());
   }
 }
 

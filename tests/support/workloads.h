@@ -21,6 +21,10 @@ class WorkloadMaker {
   // The families are direct, pointwise, winograd, paired, grouped, depthwise, pool and elementwise.
   // A `tidy` one has channels last, in whole and aligned vectors.
   Workload Make(const std::string& family, bool tidy = false);
+  // The same conv or pool on codes, with any of the epilogues that passes give one.
+  Workload Quantized(const Workload& original);
+  // Stores most of a float conv's or pool's operands in float16.
+  void Narrow(Workload& workload);
 
  private:
   int64_t Channels();

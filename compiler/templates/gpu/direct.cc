@@ -118,7 +118,8 @@ class GpuDirect {
   };
 
   int64_t LevelsInVector() const {
-    return std::min<int64_t>(kGpuLanes, access_.conv().group_channels());
+    return std::min<int64_t>(kGpuLanes,
+                             CeilDiv(access_.conv().group_channels(), weights_.level_channels));
   }
   static Slices SlicesOf(const Knobs& k) { return {k.slices, k.row_threads * k.column_threads}; }
   Shape Grid(const Knobs& k) const {
@@ -136,29 +137,26 @@ class GpuDirect {
     sources.reserve(tile.pixels.size());
     for (const Point& pixel : tile.pixels) sources.push_back(access_.Source(b, pixel, tap));
     const Expr matrix = weights_.Start(b, workload_, tile.group);
-    const int64_t channels = access_.conv().group_channels();
     const int64_t steps = CeilDiv(channel_vectors_, k.slices);
     const int64_t largest = (steps * k.slices - 1) * kGpuLanes;
     b.For(steps, [&](const Expr& step) {
       const Expr channel = b.Let((step * k.slices + slice) * kGpuLanes);
       std::vector<Expr> inputs;
-      for (auto [at, inside] : sources) {
-        at[kChannelAxis] = b.Let(tile.group * channels + channel);
+      inputs.reserve(sources.size());
+      for (const auto& [at, inside] : sources)
         inputs.push_back(
-            ReadPadded(b, workload_, at, b.Let(LanesIf(inside, channel, channels, largest))));
-      }
+            b.Let(Unnarrowed(access_.Read(b, at, tile.group, channel, largest, inside))));
       const Expr row = b.Let(matrix + (tap * weights_.channels + channel) * weights_.pitch());
       for (int64_t vector = 0; vector < k.vectors; ++vector) {
         const Expr& filter = tile.filters[vector];
         const Expr count = b.Let(LanesIf(Below(channel, weights_.channels, largest), filter,
                                          weights_.pitch(), tile.largest_filter));
         for (int lane = 0; lane < LevelsInVector(); ++lane) {
-          const Expr weight =
-              b.Let(ToType(ir::Load(row + filter + lane * weights_.pitch(), {kGpuLanes, count}),
-                           DType::kFloat32));
+          const Expr weight = b.Let(
+              Unnarrowed(ir::Load(row + filter + lane * weights_.pitch(), {kGpuLanes, count})));
           for (int64_t index = 0; index < k.rows; ++index) {
             const Expr& sum = tile.sums[index * k.vectors + vector];
-            b.Set(sum, MulAddLane(weight, inputs[index], lane, sum));
+            b.Set(sum, AddLevel(weight, inputs[index], lane, sum));
           }
         }
       }
@@ -180,7 +178,8 @@ class GpuDirect {
     }
     tile.largest_filter = (grid[2] * k.vectors * k.column_threads - 1) * kGpuLanes;
     tile.sums.resize(k.rows * k.vectors);
-    for (Expr& sum : tile.sums) sum = b.Var(ir::Constant(0, kGpuLanes));
+    for (Expr& sum : tile.sums)
+      sum = b.Var(ir::Constant(0, kGpuLanes, workload_.stage().accumulator));
 
     b.For(weights_.depth / weights_.channels,
           [&](const Expr& tap) { EmitTap(b, k, tile, thread[0], tap); });

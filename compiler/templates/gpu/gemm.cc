@@ -9,12 +9,15 @@ namespace hone {
 namespace {
 
 bool CopiesAsItIs(const Workload& workload, DType staged) {
-  const int plain = PlainInput(workload);
-  if (plain < 0) return false;
-  const Operand& input = workload.inputs[plain];
-  const int64_t piece = kCopyBytes / SizeOf(staged);
+  // A copy pads with zeros.
+  const Conv& conv = *workload.conv();
+  const bool padded = conv.height.TouchesPadding() || conv.width.TouchesPadding();
+  if (workload.integer() ? padded && HasZeroPoint(workload) : PlainInput(workload) < 0)
+    return false;
+  const Operand& input = workload.inputs[ImageInput(workload)];
+  const int64_t piece = kCopyBytes / SizeOf(input.dtype);
   const Shape& strides = input.strides;
-  return input.dtype == staged && strides[kChannelAxis] == 1 &&
+  return (input.dtype == staged || workload.integer()) && strides[kChannelAxis] == 1 &&
          std::ranges::all_of(Shape{workload.conv()->group_channels(), strides[kBatchAxis],
                                    strides[kHeightAxis], strides[kWidthAxis]},
                              [&](int64_t value) { return value % piece == 0; });

@@ -64,14 +64,14 @@ class GemmGroup {
 
   void Emit() {
     std::vector<Expr> sums(p_.warp.sum_vectors);
-    for (Expr& sum : sums) sum = b_.Var(ir::Constant(0, kGpuLanes));
+    for (Expr& sum : sums) sum = b_.Var(ir::Constant(0, kGpuLanes, SumType()));
     PassThroughDepth(sums);
     b_.Perform(Instruction::kBarrier);
-    product_.Spill(b_, k_, thread_[3], sums,
-                   {b_.Let(b_.local_memory() +
-                           (thread_[0] * p_.rows + thread_[1] * p_.warp.rows) * p_.sum_pitch +
-                           thread_[2] * p_.warp.columns),
-                    p_.sum_pitch});
+    product_.Spill(
+        b_, k_, thread_[3], sums,
+        {b_.Let(LocalSums() + (thread_[0] * p_.rows + thread_[1] * p_.warp.rows) * p_.sum_pitch +
+                thread_[2] * p_.warp.columns),
+         p_.sum_pitch});
     b_.Perform(Instruction::kBarrier);
     const Sharing outputs(b_, p_.threads, p_.rows, p_.columns, kGpuLanes);
     if (k_.split > 1) return HandOver(outputs);
@@ -79,6 +79,8 @@ class GemmGroup {
   }
 
  private:
+  DType SumType() const { return workload_.stage().accumulator; }
+  Expr LocalSums() const { return Reinterpret(b_.local_memory(), SumType()); }
   int64_t Piece(bool async) const { return async ? kCopyBytes / SizeOf(staged_) : kGpuLanes; }
   int64_t LargestPixel(const Sharing& sharing) const {
     return (p_.grid[1] - 1) * p_.rows + sharing.largest_row();
@@ -94,8 +96,11 @@ class GemmGroup {
   }
 
   void CopyAsync(const Expr& wanted, const Expr& to, const Expr& from, const Expr& real) const {
-    b_.If(wanted,
-          [&] { b_.Perform(Instruction::kCopyAsync, {to, from, real}, 0, {staged_, kGpuLanes}); });
+    const DType dtype = from.type().dtype;
+    b_.If(wanted, [&] {
+      b_.Perform(Instruction::kCopyAsync, {Reinterpret(to, dtype), from, real}, 0,
+                 {dtype, kGpuLanes});
+    });
   }
 
   void FetchPixels(const Expr& go, const Expr& first_level, const Expr& slot,
@@ -109,20 +114,20 @@ class GemmGroup {
     const Expr tap = pointwise ? 0 : b_.Let((one_tap ? first_level : level) / weights_.channels);
     const Expr channel = b_.Let(level - tap * weights_.channels);
     const Expr within = b_.Let(And(go, Below(level, weights_.depth, LargestLevel())));
-    const int plain = PlainInput(workload_);
     for (int64_t index = 0; index < sharing.count; ++index) {
       auto [at, inside] = access_.Source(b_, pixels_[index], tap);
-      at[kChannelAxis] = place_[0] * channels + channel;
+      at[kChannelAxis] = place_[0] * channels + channel * weights_.level_channels;
       const Expr real = And(And(within, inside), Below(first_pixel_ + sharing.Row(index),
                                                        access_.pixels(), LargestPixel(sharing)));
       const Expr wanted = And(go, sharing.IsInside(index));
       const Expr to = slot + sharing.Row(index) * p_.pixel_pitch + sharing.column;
       if (p_.async_pixels) {
-        CopyAsync(wanted, to, AddressIn(b_, workload_, plain, at), real);
+        CopyAsync(wanted, to, AddressIn(b_, workload_, ImageInput(workload_), at), real);
         continue;
       }
-      const Expr count = b_.Let(LanesIf(real, channel, channels, weights_.channels - 1));
-      held.push_back({wanted, to, ReadStored(b_, workload_, at, count)});
+      held.push_back(
+          {wanted, to,
+           access_.Read(b_, at, place_[0], channel, weights_.channels - 1, b_.Let(real))});
     }
   }
 
@@ -213,7 +218,7 @@ class GemmGroup {
 
   Expr SumOfSlices(const Sharing& outputs, const Expr& index) const {
     const Expr first =
-        b_.Let(b_.local_memory() + RowWithin(outputs, index) * p_.sum_pitch + outputs.column);
+        b_.Let(LocalSums() + RowWithin(outputs, index) * p_.sum_pitch + outputs.column);
     Expr sum = ir::Load(first, {kGpuLanes});
     for (int64_t slice = 1; slice < k_.slices; ++slice)
       sum = sum + ir::Load(first + slice * p_.rows * p_.sum_pitch, {kGpuLanes});
@@ -240,13 +245,14 @@ class GemmGroup {
   // The sums are added in the order of the splits, so the result is the same whichever is last.
   void HandOver(const Sharing& outputs) const {
     const int64_t tile_size = p_.rows * p_.columns;
-    const Expr partials = b_.Let(SharedMemory(b_, workload_) +
+    const Expr partials = b_.Let(Reinterpret(SharedMemory(b_, workload_), SumType()) +
                                  tile_number_ * (k_.split * tile_size) + outputs.column);
     b_.For(outputs.count, [&](const Expr& index) {
       b_.If(IsOutput(outputs, index), [&] {
         b_.Perform(Instruction::kPublish,
                    {partials + place_[3] * tile_size + outputs.Row(index) * p_.columns,
-                    SumOfSlices(outputs, index)});
+                    SumOfSlices(outputs, index)},
+                   0, {SumType(), kGpuLanes});
       });
     });
     b_.Perform(Instruction::kFence);
@@ -265,7 +271,7 @@ class GemmGroup {
             b_.Let(partials + Select(IsOutput(outputs, index), outputs.Row(index), 0) * p_.columns);
         std::vector<Expr> terms(k_.split);
         for (int64_t split = 0; split < k_.split; ++split) {
-          terms[split] = b_.Let(ir::Invoke(Instruction::kLoadPublished, ir::Floats(kGpuLanes),
+          terms[split] = b_.Let(ir::Invoke(Instruction::kLoadPublished, {SumType(), kGpuLanes},
                                            {first + split * tile_size}));
         }
         return b_.Let(std::accumulate(terms.begin() + 1, terms.end(), terms[0]));

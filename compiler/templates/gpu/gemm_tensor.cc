@@ -1,5 +1,6 @@
 // Implicit GEMM on tensor cores. A warp has `rows` times 16 pixels and `vectors` times 16 filters.
-// Counted in 32-bit words, the fragments of float16 and of tf32 lie alike, so one code serves both.
+// Counted in 32-bit words, the fragments of int8, float16 and tf32 lie alike, so one code serves
+// all.
 #include "compiler/templates/gpu/gemm.h"
 
 namespace hone {
@@ -10,11 +11,12 @@ constexpr int64_t kStepBytes = 32;
 constexpr ir::Type kFragment = {DType::kInt32, kGpuLanes};
 
 Instruction MmaFor(const Workload& workload) {
+  if (workload.integer()) return Instruction::kMmaBytes;
   return workload.precision == Precision::kFp16 ? Instruction::kMmaHalf : Instruction::kMmaTf32;
 }
 
 bool HasTensorCores(const Workload& workload, const Setting& setting) {
-  return setting.target.isa->Spell(MmaFor(workload), DType::kFloat32) != nullptr;
+  return setting.target.isa->Spell(MmaFor(workload), workload.stage().accumulator) != nullptr;
 }
 
 class TensorProduct : public WarpProduct {
@@ -26,6 +28,7 @@ class TensorProduct : public WarpProduct {
 
   bool filters_as_rows() const override { return true; }
   DType staged_type() const override {
+    if (mma_ == Instruction::kMmaBytes) return DType::kInt32;
     return mma_ == Instruction::kMmaHalf ? DType::kFloat16 : DType::kFloat32;
   }
 
@@ -43,7 +46,7 @@ class TensorProduct : public WarpProduct {
             .sum_vectors = 2 * k.rows * k.vectors,
             .sum_padding = 8,
             .registers = 40 + 4 * products + 8 * loads,
-            .instructions = 2 * products + loads * (mma_ == Instruction::kMmaHalf ? 1 : 5),
+            .instructions = 2 * products + loads * (mma_ == Instruction::kMmaTf32 ? 5 : 1),
             .tensor_cycles = products * kSide * kSide * 8 / rate_,
             .local_bytes = loads * kSide * kStepBytes,
             .exchange_bytes = spelled_ ? 0 : kExchangeBytes};
@@ -58,7 +61,7 @@ class TensorProduct : public WarpProduct {
           tile.start + row * tile.pitch + half * (kStepBytes / 2 / SizeOf(staged_type()));
       Expr fragment = b.Let(ir::Invoke(Instruction::kLoadMatrices, kFragment,
                                        {operands.exchange, Reinterpret(address, DType::kInt32)}));
-      if (mma_ == Instruction::kMmaHalf) return fragment;
+      if (mma_ != Instruction::kMmaTf32) return fragment;
       return b.Let(ir::Apply(Instruction::kRoundToTf32, {fragment}));
     };
     std::vector<Expr> pixels(k.rows);
@@ -71,7 +74,7 @@ class TensorProduct : public WarpProduct {
     }
     for (int64_t index = 0; index < std::ssize(sums); ++index) {
       const int64_t eighth = index % (2 * k.vectors);
-      b.Set(sums[index], ir::Invoke(mma_, ir::Floats(kGpuLanes),
+      b.Set(sums[index], ir::Invoke(mma_, sums[index].type(),
                                     {operands.exchange, pixels[index / (2 * k.vectors)],
                                      weights[eighth / 2], sums[index]},
                                     static_cast<int>(eighth % 2)));
@@ -101,7 +104,8 @@ class TensorGemm : public Gemm {
   static constexpr const char* kName = "gpu_mma";
 
   static bool Applies(const Workload& workload) {
-    return workload.precision != Precision::kFp32 && !workload.conv()->depthwise();
+    return (workload.precision != Precision::kFp32 || workload.integer()) &&
+           !workload.conv()->depthwise();
   }
 
   TensorGemm(const Workload& workload, const Setting& setting)

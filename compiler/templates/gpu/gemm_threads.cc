@@ -1,5 +1,5 @@
-// Implicit GEMM in plain float32. A thread has `rows` pixels and `vectors` of filters, spread so
-// that neighbouring threads read neighbouring banks of local memory.
+// Implicit GEMM in plain float32, or through dp4a. A thread has `rows` pixels and `vectors` of
+// filters, spread so that neighbouring threads read neighbouring banks of local memory.
 #include "compiler/templates/gpu/gemm.h"
 
 namespace hone {
@@ -7,8 +7,10 @@ namespace {
 
 class ThreadProduct : public WarpProduct {
  public:
+  explicit ThreadProduct(DType dtype) : dtype_(dtype) {}
+
   bool filters_as_rows() const override { return false; }
-  DType staged_type() const override { return DType::kFloat32; }
+  DType staged_type() const override { return dtype_; }
 
   const char* Objection(const GemmKnobs& k) const override {
     return kWarp % k.column_threads == 0 ? nullptr : "the column threads must divide a warp";
@@ -43,7 +45,7 @@ class ThreadProduct : public WarpProduct {
                            {kGpuLanes}));
         for (int64_t row = 0; row < k.rows; ++row) {
           const Expr& sum = sums[row * k.vectors + vector];
-          b.Set(sum, MulAddLane(weights, pixels[row], level, sum));
+          b.Set(sum, AddLevel(weights, pixels[row], level, sum));
         }
       }
     }
@@ -66,6 +68,8 @@ class ThreadProduct : public WarpProduct {
   static Expr Column(const GemmKnobs& k, const Expr& lane, int64_t vector) {
     return (lane % k.column_threads + vector * k.column_threads) * kGpuLanes;
   }
+
+  DType dtype_;
 };
 
 class ThreadGemm : public Gemm {
@@ -77,7 +81,7 @@ class ThreadGemm : public Gemm {
   }
 
   ThreadGemm(const Workload& workload, const Setting& setting)
-      : Gemm(workload, setting, std::make_unique<ThreadProduct>()) {}
+      : Gemm(workload, setting, std::make_unique<ThreadProduct>(workload.stage().accumulator)) {}
 
   std::vector<Knobs> Space() const {
     const int64_t pixels = access().pixels();

@@ -112,7 +112,8 @@ class GpuSliding {
   }
   bool Averages() const { return pool_ != nullptr && pool_->kind != Pool::Kind::kMax; }
   Expr Neutral() const {
-    return ir::Constant(pool_ == nullptr || Averages() ? 0 : -INFINITY, kGpuLanes);
+    return ir::Constant(pool_ == nullptr || Averages() ? 0 : -INFINITY, kGpuLanes,
+                        workload_.stage().accumulator);
   }
 
   // The input at a row and a column, for the thread whose first output is `origin`.

@@ -18,6 +18,7 @@ CORES = {"cortex-a53": 0.0, "cortex-a72": 0.85, "neoverse-n1": 0.85}
 CONVS = {
     "3x3": "c=128,h=28,w=28,k=128,kernel=3x3,pad=1",
     "3x3, stride 2": "c=64,h=56,w=56,k=128,kernel=3x3,pad=1,stride=2",
+    "7x7 stem": "c=3,h=224,w=224,k=64,kernel=7x7,pad=3,stride=2",
     "1x1": "c=256,h=14,w=14,k=1024,kernel=1x1",
     "1x1, narrow": "c=144,h=56,w=56,k=24,kernel=1x1",
 }
@@ -25,14 +26,15 @@ MULTIPLY_ADD = re.compile(r"\s*(fmla|smlal2?|sdot)\s")
 ITERATIONS = 200
 
 
-def innermost_loops(assembly: str) -> list[list[str]]:
-    loops = []
-    for label, body in re.findall(r"^(\.L\d+):\n((?:[\t#/].*\n)*)", assembly, re.MULTILINE):
-        lines = [line for line in body.splitlines() if re.match(r"\t[a-z]", line)]
-        ends = [index for index, line in enumerate(lines) if line.endswith(label)]
-        if ends:
-            loops.append([f"{label}:", *lines[: ends[0] + 1]])
-    return loops
+def straight_runs(assembly: str) -> list[list[str]]:
+    """Instructions from a label or a branch up to the next. An inner loop is one such run."""
+    runs: list[list[str]] = [[]]
+    for line in assembly.splitlines():
+        if re.match(r"\t[a-z]", line):
+            runs[-1].append(line)
+        if re.search(r"\.L\d+:?$", line):
+            runs.append([])
+    return runs
 
 
 def multiply_adds(loop: list[str]) -> list[str]:
@@ -46,7 +48,7 @@ def hottest_loop(hone: Path, spec: str, core: str, work: Path) -> list[str]:
     wrapper.chmod(0o755)
     command = [hone, "compile", "--conv2d", spec, "--target", core, "--no-records", "--json"]
     run("compile", [*command, "--cross-compiler", wrapper, "--output", "m.so"], work)
-    loops = [each for path in work.glob("kernels_*.s") for each in innermost_loops(path.read_text())]
+    loops = [each for path in work.glob("kernels_*.s") for each in straight_runs(path.read_text())]
     return max(loops, key=lambda loop: len(multiply_adds(loop)))
 
 

@@ -109,7 +109,7 @@ def main() -> None:
         text_column("Codes that are one step off", "layers", "{share:.4%}"),
     ]
     if args.accuracy:
-        cell = "{own:.3f} in {seconds:.0f} s, against {peer:.3f}"
+        cell = "{own:.4f} in {seconds:.0f} s, against {peer:.4f}"
         columns = [text_column(method, method, cell) for method in METHODS]
     print_table(columns, models)
 

@@ -11,14 +11,22 @@
 namespace hone {
 namespace {
 
-// Codes differ by so many steps, and not by so much.
-Difference CompareAsNumbers(const Tensor& actual, const Tensor& expected) {
+// Codes differ by so many steps. For other whole numbers, such as classes, the share that differ
+// counts.
+Difference CompareQuantized(const Tensor& actual, const Tensor& expected) {
+  const DType dtype = expected.type().dtype;
+  if (IsFloat(dtype) || actual.shape() != expected.shape()) return Compare(actual, expected);
   const auto numbers = [](const Tensor& tensor) {
-    return IsCode(tensor.type().dtype)
-               ? Tensor::FromDoubles({DType::kFloat32, tensor.shape()}, tensor.ToDoubles())
-               : tensor;
+    return Tensor::FromDoubles({DType::kFloat64, tensor.shape()}, tensor.ToDoubles());
   };
-  return Compare(numbers(actual), numbers(expected));
+  Difference difference = Compare(numbers(actual), numbers(expected));
+  const int64_t count = ElementCount(expected.shape());
+  if (IsCode(dtype) || count == 0) return difference;
+  double differing = 0;
+  for (int64_t index = 0; index < count; ++index)
+    differing += actual.Whole(index) != expected.Whole(index) ? 1 : 0;
+  difference.relative_l2 = differing / static_cast<double>(count);
+  return difference;
 }
 
 }  // namespace
@@ -29,20 +37,21 @@ Status CheckOutputs(const Graph& reference, const std::vector<Tensor>& inputs,
                     const std::vector<Tensor>& outputs, Precision precision,
                     proto::RunReport& report) {
   constexpr double kNudge = 1.0 / 16;
+  constexpr double kMostAllowed = 0.25;
   HONE_ASSIGN_OR_RETURN(const std::vector<Tensor> expected, Interpret(reference, inputs));
   const std::optional<Graph> nudged = Nudged(reference, kNudge);
   std::vector<Tensor> moved;
   report.set_check_passed(true);
   for (int index = 0; index < std::ssize(outputs); ++index) {
     const Difference difference =
-        (nudged ? CompareAsNumbers : Compare)(outputs[index], expected[index]);
+        (nudged ? CompareQuantized : Compare)(outputs[index], expected[index]);
     double tolerance = Tolerance(precision);
     if (nudged && !difference.acceptable(tolerance)) {
       if (moved.empty()) {
         HONE_ASSIGN_OR_RETURN(moved, Interpret(*nudged, inputs));
       }
-      tolerance =
-          std::max(tolerance, 2 * CompareAsNumbers(moved[index], expected[index]).relative_l2);
+      const double allowed = 2 * CompareQuantized(moved[index], expected[index]).relative_l2;
+      tolerance = std::clamp(allowed, tolerance, kMostAllowed);
     }
     proto::RunReport::Output& output = *report.mutable_outputs(index);
     output.set_relative_l2_error(difference.relative_l2);

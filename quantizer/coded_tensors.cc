@@ -32,32 +32,53 @@ class Finder {
   Finder(const FloatModel& model, const std::vector<Layer>& integer)
       : model_(model), nodes_(model.proto().graph().node()) {
     for (const Layer& layer : integer) layers_.insert(layer.node);
+    for (const onnx::ValueInfoProto& output : model.proto().graph().output())
+      ++uses_[output.name()].all;
     for (int index = nodes_.size(); index-- > 0;) {
       const onnx::NodeProto& node = nodes_[index];
-      const bool leads = layers_.contains(index) || (ReadsCodes(node) && Leads(node));
+      if (node.op_type() == "Shape") continue;
+      if (ReadsCodes(node)) readers_.insert(index);
+      const bool leads = layers_.contains(index) || readers_.contains(index);
       for (const std::string& input : node.input()) {
-        ++readers_[input];
-        if (leads) leading_.insert(input);
+        ++uses_[input].all;
+        uses_[input].leading += leads ? 1 : 0;
       }
     }
   }
 
-  std::map<std::string, CodedTensor> Run() && {
+  CodedTensors Run() && {
     for (int index = 0; index < nodes_.size(); ++index) Visit(nodes_[index], index);
-    for (const onnx::NodeProto& node : nodes_) {
-      if (node.op_type() != "Concat" || !coded_.contains(node.output(0))) continue;
-      for (const std::string& part : node.input()) {
-        if (coded_.contains(part) && readers_[part] == 1) Unite(part, node.output(0));
-      }
-    }
+    for (const int index : readers_) ShareScales(nodes_[index]);
     for (auto& [name, tensor] : coded_) tensor.group = GroupOf(name);
-    return std::move(coded_);
+    return {std::move(coded_), std::move(readers_)};
   }
 
  private:
-  bool Leads(const onnx::NodeProto& node) const {
-    return std::ranges::any_of(node.output(),
-                               [&](const std::string& name) { return leading_.contains(name); });
+  // Whether it could, and all that it gives leads to an integer layer.
+  bool ReadsCodes(const onnx::NodeProto& node) {
+    const auto leads = [&](const std::string& name) { return uses_[name].leading > 0; };
+    const auto unused = [&](const std::string& name) { return uses_[name].all == 0; };
+    return node.input_size() > 0 && (PassesValuesOn(node) || MixesPixels(node) || Fuses(node)) &&
+           std::ranges::any_of(node.output(), leads) &&
+           std::ranges::all_of(
+               node.output(), [&](const std::string& name) { return leads(name) || unused(name); });
+  }
+
+  // What only one such node reads is made in the scale of that node's output.
+  void ShareScales(const onnx::NodeProto& node) {
+    const auto is_coded = [&](const std::string& name) {
+      return coded_.contains(name) || uses_[name].all == 0;
+    };
+    const bool concat = node.op_type() == "Concat";
+    if ((!concat && !PassesValuesOn(node) && !IsAmong(node, {"Relu", "Clip"})) ||
+        !std::ranges::all_of(node.output(), is_coded))
+      return;
+    for (int index = 0; index < (concat ? node.input_size() : 1); ++index) {
+      const std::string& input = node.input(index);
+      if (!coded_.contains(input) || uses_[input].all > 1) continue;
+      Unite(input, node.output(0));
+      coded_.at(input).measured = false;
+    }
   }
 
   bool IsFloat32(const std::string& name) const {
@@ -78,10 +99,10 @@ class Finder {
     coded_.try_emplace(name, CodedTensor{name, makers_.contains(name)});
   }
 
-  // Returns whether it is codes.
+  // Returns whether it is codes. Values that lead nowhere must not set the scale of others.
   bool Store(const std::string& name) {
-    if (makers_.contains(name)) Code(name);
-    return makers_.contains(name);
+    if (makers_.contains(name) && uses_[name].leading == uses_[name].all) Code(name);
+    return makers_.contains(name) && coded_.contains(name);
   }
 
   void Make(const onnx::NodeProto& node, int maker) {
@@ -111,7 +132,7 @@ class Finder {
       if (node.op_type() == "Conv") Make(node, index);
       return;
     }
-    if (!ReadsCodes(node) || !Leads(node)) return;
+    if (!readers_.contains(index)) return;
     if (Fuses(node)) return VisitFused(node);
     bool coded = Store(node.input(0));
     for (int part = 1; node.op_type() == "Concat" && part < node.input_size(); ++part)
@@ -119,7 +140,7 @@ class Finder {
     if (!coded) return;
     Make(node, index);
     for (const std::string& output : node.output()) {
-      if (PassesValuesOn(node) && leading_.contains(output) && Store(output))
+      if (PassesValuesOn(node) && uses_[output].leading > 0 && Store(output))
         Unite(output, node.input(0));
     }
   }
@@ -127,9 +148,13 @@ class Finder {
   const FloatModel& model_;
   const google::protobuf::RepeatedPtrField<onnx::NodeProto>& nodes_;
   std::set<int> layers_;
-  std::map<std::string, int> readers_;
-  // The tensors from which an integer layer can be reached, through nodes that read codes.
-  std::set<std::string> leading_;
+  std::set<int> readers_;
+  struct Uses {
+    int all = 0;
+    // By integer layers, and by `readers_`.
+    int leading = 0;
+  };
+  std::map<std::string, Uses> uses_;
   // For each tensor that a kernel on codes could write, that kernel's node.
   std::map<std::string, int> makers_;
   std::map<std::string, CodedTensor> coded_;
@@ -137,12 +162,7 @@ class Finder {
 
 }  // namespace
 
-bool ReadsCodes(const onnx::NodeProto& node) {
-  return node.input_size() > 0 && (PassesValuesOn(node) || MixesPixels(node) || Fuses(node));
-}
-
-std::map<std::string, CodedTensor> FindCodedTensors(const FloatModel& model,
-                                                    const std::vector<Layer>& integer) {
+CodedTensors FindCodedTensors(const FloatModel& model, const std::vector<Layer>& integer) {
   return Finder(model, integer).Run();
 }
 

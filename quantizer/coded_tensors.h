@@ -4,6 +4,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -16,12 +17,16 @@ struct CodedTensor {
   std::string group;
   // Whether other nodes than integer layers read its codes too.
   bool stored;
+  // Whether its group's range must cover it. Not if only some of its values are ever passed on.
+  bool measured = true;
 };
 
-std::map<std::string, CodedTensor> FindCodedTensors(const FloatModel& model,
-                                                    const std::vector<Layer>& integer);
+struct CodedTensors {
+  std::map<std::string, CodedTensor> tensors;
+  // The nodes, other than integer layers, that read the codes of a stored tensor.
+  std::set<int> readers;
+};
 
-// Whether a node that is not an integer layer would read a stored tensor's codes.
-bool ReadsCodes(const onnx::NodeProto& node);
+CodedTensors FindCodedTensors(const FloatModel& model, const std::vector<Layer>& integer);
 
 }  // namespace hone

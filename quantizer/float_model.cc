@@ -1,19 +1,13 @@
 #include "quantizer/float_model.h"
 
-#include <onnx/shape_inference/implementation.h>
-#include <onnx/version_converter/convert.h>
-
 #include <algorithm>
-#include <set>
 
 #include "compiler/onnx/subgraphs.h"
 #include "compiler/onnx/tensor_proto.h"
+#include "quantizer/opset_upgrade.h"
 
 namespace hone {
 namespace {
-
-constexpr int kLeastOpset = 13;
-constexpr int kLeastIrVersion = 7;
 
 Status Inline(onnx::TensorProto& tensor, const Path& path) {
   if (tensor.data_type() == onnx::TensorProto::FLOAT16 ||
@@ -40,34 +34,6 @@ Status InlineData(onnx::ModelProto& model, const Path& path) {
   return OkStatus();
 }
 
-// Old exporters list weights as inputs, which tells a runtime that they may change.
-void DropWeightInputs(onnx::GraphProto& graph) {
-  std::set<std::string> weights;
-  for (const onnx::TensorProto& tensor : graph.initializer()) weights.insert(tensor.name());
-  auto& inputs = *graph.mutable_input();
-  inputs.erase(std::remove_if(inputs.begin(), inputs.end(),
-                              [&](const auto& input) { return weights.contains(input.name()); }),
-               inputs.end());
-}
-
-Status Upgrade(onnx::ModelProto& model) {
-  HONE_ASSIGN_OR_RETURN(const int opset, StandardOpset(model));
-  model.set_ir_version(std::max<int64_t>(model.ir_version(), kLeastIrVersion));
-  try {
-    if (opset < kLeastOpset) {
-      onnx::shape_inference::InferShapes(model);
-      model = onnx::version_conversion::ConvertVersion(model, kLeastOpset);
-      model.mutable_graph()->clear_value_info();
-    }
-  } catch (const std::runtime_error& error) {
-    return BadInput(
-        "ONNX's converter cannot bring it from opset {} to {}, so export it at a later one: {}",
-        opset, kLeastOpset, error.what());
-  }
-  DropWeightInputs(*model.mutable_graph());
-  return OkStatus();
-}
-
 // Of the weights of a node that may be a layer, or -1.
 int FilterAxis(const onnx::NodeProto& node, size_t rank) {
   if (node.op_type() == "Conv") return rank <= kImageRank ? 0 : -1;
@@ -87,7 +53,8 @@ StatusOr<FloatModel> FloatModel::Load(const Path& path, const InputShapes& shape
   HONE_RETURN_IF_ERROR(ReadOnnx(path, model.proto_));
   HONE_RETURN_IF_ERROR(
       Annotate(InlineData(model.proto_, std::filesystem::absolute(path)), path.string()));
-  HONE_RETURN_IF_ERROR(Annotate(Upgrade(model.proto_), path.string()));
+  HONE_ASSIGN_OR_RETURN(model.first_opset_, StandardOpset(model.proto_));
+  HONE_RETURN_IF_ERROR(Annotate(UpgradeOpset(model.proto_, model.first_opset_), path.string()));
   onnx::ModelProto copy = model.proto_;
   HONE_ASSIGN_OR_RETURN(model.imported_, ImportOnnx(copy, path, shapes));
   model.FindLayers();
@@ -104,9 +71,21 @@ void FloatModel::FindLayers() {
     const int axis = FilterAxis(node, weights->type.shape.size());
     const Value* data = Find(node.input(0));
     if (axis >= 0 && data != nullptr && !data->constant && weights->type.bytes() > 0)
-      layers_.push_back(
-          {index, node.name().empty() ? node.output(0) : node.name(), *weights->constant, axis});
+      layers_.push_back({index, node.name().empty() ? node.output(0) : node.name(),
+                         *weights->constant, axis, BiasOf(node, weights->type.shape[axis])});
   }
+}
+
+std::vector<float> FloatModel::BiasOf(const onnx::NodeProto& node, int64_t filters) const {
+  const auto scales = [](const onnx::AttributeProto& each) {
+    return (each.name() == "alpha" || each.name() == "beta") && each.f() != 1;
+  };
+  if (node.op_type() == "MatMul" || std::ranges::any_of(node.attribute(), scales)) return {};
+  if (node.input_size() < 3 || node.input(2).empty()) return std::vector<float>(filters);
+  const Value* given = Find(node.input(2));
+  if (given == nullptr || !given->constant || given->type.shape != Shape{filters}) return {};
+  const std::span<const float> values = given->constant->values<float>();
+  return {values.begin(), values.end()};
 }
 
 const Value* FloatModel::Find(const std::string& name) const {

@@ -16,14 +16,18 @@ struct Layer {
   std::string name;
   Tensor weights;
   int filter_axis;
+  // One for each filter, if the node adds just that. Zeros if it could, and has none.
+  std::vector<float> bias;
 };
 
 class FloatModel {
  public:
-  // Brings it to opset 13, the first with a scale for each filter, and all its data into memory.
+  // Brings it to kLeastOpset, and all its data into memory.
   static StatusOr<FloatModel> Load(const Path& path, const InputShapes& shapes);
 
   const onnx::ModelProto& proto() const { return proto_; }
+  // That of the file.
+  int first_opset() const { return first_opset_; }
   const std::vector<Layer>& layers() const { return layers_; }
   // Null for a name that is not a tensor of the main graph.
   const Value* Find(const std::string& name) const;
@@ -32,8 +36,10 @@ class FloatModel {
 
  private:
   void FindLayers();
+  std::vector<float> BiasOf(const onnx::NodeProto& node, int64_t filters) const;
 
   onnx::ModelProto proto_;
+  int first_opset_ = 0;
   Path path_;
   InputShapes shapes_;
   Model imported_;

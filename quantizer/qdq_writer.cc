@@ -92,9 +92,9 @@ class Writer {
           node.set_output(0, pairs.back());
         }
         Quantize(*layer++, node);
-      } else if (!twins && ReadsCodes(node)) {
+      } else if (!twins && plan_.coded.readers.contains(index)) {
         for (std::string& input : *node.mutable_input()) {
-          if (plan_.tensors.contains(input) && plan_.tensors.at(input).stored)
+          if (plan_.coded.tensors.contains(input) && plan_.coded.tensors.at(input).stored)
             input = Rounded(input);
         }
       }
@@ -132,7 +132,7 @@ class Writer {
   }
 
   const ValueRange& RangeOf(const std::string& name) const {
-    return plan_.ranges.at(plan_.tensors.at(name).group);
+    return plan_.ranges.at(plan_.coded.tensors.at(name).group);
   }
 
   // An activation after its way through codes.
@@ -162,10 +162,12 @@ class Writer {
 
   void Quantize(const Layer& layer, onnx::NodeProto& node) {
     const Shape filters = {layer.weights.shape()[layer.filter_axis]};
-    const Value* given = node.input_size() > 2 ? source_.Find(node.input(2)) : nullptr;
-    std::span<const float> bias;
-    if (given != nullptr && given->constant && given->type.shape == filters)
-      bias = given->constant->values<float>();
+    std::vector<float> bias = layer.bias;
+    if (const auto correction = plan_.corrections.find(layer.node);
+        correction != plan_.corrections.end()) {
+      for (size_t filter = 0; filter < bias.size(); ++filter)
+        bias[filter] += static_cast<float>(correction->second[filter]);
+    }
     const float data_scale = RangeOf(node.input(0)).scale();
     std::vector<float> scales = WeightScales(layer, bias, data_scale, plan_.per_channel);
     std::string codes;
@@ -183,8 +185,9 @@ class Writer {
       scales[filter] *= data_scale;
       wholes[filter] = std::llrint(bias[filter] / scales[filter]);
     }
-    node.set_input(2, AddCoded(node.input(2), Tensor::FromWholes({DType::kInt32, filters}, wholes),
-                               scales, 0));
+    if (node.input_size() < 3) node.add_input();
+    node.set_input(2, AddCoded(layer.name + "_bias",
+                               Tensor::FromWholes({DType::kInt32, filters}, wholes), scales, 0));
   }
 
   const FloatModel& source_;

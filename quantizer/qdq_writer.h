@@ -12,9 +12,11 @@ namespace hone {
 
 struct QuantizationPlan {
   std::vector<Layer> layers;
-  std::map<std::string, CodedTensor> tensors;
+  CodedTensors coded;
   std::map<std::string, ValueRange> ranges;  // By group.
   bool per_channel = true;
+  // By node: what to add to each filter's bias, against the mean of its error.
+  std::map<int, std::vector<double>> corrections = {};
 };
 
 onnx::ModelProto WriteQdq(const FloatModel& model, const QuantizationPlan& plan);

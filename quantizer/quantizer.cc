@@ -6,6 +6,7 @@
 
 #include "compiler/module/host_model.h"
 #include "compiler/reference/interpreter.h"
+#include "quantizer/opset_upgrade.h"
 #include "quantizer/qdq_writer.h"
 
 namespace hone {
@@ -28,11 +29,36 @@ class ErrorMeter {
       norm_ += wanted * wanted;
     }
   }
+  // Notes the mean error of each filter too. They are along axis 1.
+  void AddByFilter(const Tensor& actual, const Tensor& expected) {
+    Add(actual, expected);
+    const Shape& shape = expected.shape();
+    const int64_t run = ElementCount(shape) / shape[0] / shape[1];
+    shortfalls_.resize(shape[1]);
+    count_ += static_cast<double>(shape[0] * run);
+    const std::span<const float> got = actual.values<float>();
+    const std::span<const float> wanted = expected.values<float>();
+    for (int64_t first = 0; first < std::ssize(got); first += run) {
+      double sum = 0;
+      for (int64_t index = first; index < first + run; ++index) sum += wanted[index] - got[index];
+      shortfalls_[first / run % shape[1]] += sum;
+    }
+  }
+  // What would cancel those means. From then on, the error is without them.
+  std::vector<double> TakeCorrections() {
+    for (double& shortfall : shortfalls_) {
+      shortfall = std::isfinite(shortfall) ? shortfall / count_ : 0;
+      error_ = std::max(0.0, error_ - count_ * shortfall * shortfall);
+    }
+    return std::move(shortfalls_);
+  }
   double relative() const { return error_ == 0 ? 0 : std::sqrt(error_ / norm_); }
 
  private:
   double error_ = 0;
   double norm_ = 0;
+  std::vector<double> shortfalls_;
+  double count_ = 0;
 };
 
 class Quantizer {
@@ -42,6 +68,10 @@ class Quantizer {
 
   StatusOr<QuantizedModel> Run(Graph original) const {
     HONE_ASSIGN_OR_RETURN(std::vector<bool> kept, NamedLayers());
+    QuantizedModel result;
+    for (const Output& output : original.outputs) result.outputs.push_back({output.name, 0});
+    HONE_ASSIGN_OR_RETURN(const auto exact, CompileForHost(std::move(original)));
+    HONE_RETURN_IF_ERROR(CheckUpgrade(*exact));
     HONE_ASSIGN_OR_RETURN(QuantizationPlan plan, Plan(model_.layers()));
     HONE_ASSIGN_OR_RETURN(const std::vector<double> errors, LayerErrors(plan));
     Shape worst_first = Iota(errors.size());
@@ -51,7 +81,6 @@ class Quantizer {
          ++rank)
       kept[worst_first[rank]] = true;
 
-    QuantizedModel result;
     std::vector<Layer> integer;
     for (size_t index = 0; index < kept.size(); ++index) {
       const Layer& layer = model_.layers()[index];
@@ -64,12 +93,13 @@ class Quantizer {
                       kept.size());
     if (integer.size() < kept.size()) {
       HONE_ASSIGN_OR_RETURN(plan, Plan(integer));
+      HONE_RETURN_IF_ERROR(LayerErrors(plan).status());
     }
     onnx::ModelProto quantized = WriteQdq(model_, plan);
     if (quantized.ByteSizeLong() > INT32_MAX)
       return BadInput("the quantised model is over the limit of 2 GiB");
     result.file = quantized.SerializeAsString();
-    HONE_ASSIGN_OR_RETURN(result.outputs, OutputErrors(std::move(quantized), std::move(original)));
+    HONE_RETURN_IF_ERROR(MeasureOutputs(std::move(quantized), *exact, result.outputs));
     return result;
   }
 
@@ -106,17 +136,25 @@ class Quantizer {
     return RunOnce(module, std::move(inputs));
   }
 
+  // Evenly spread, because a folder may be sorted by class.
+  Shape ErrorSamples() const {
+    Shape chosen = Iota(std::min(samples_.count, kErrorSamples));
+    for (int64_t& sample : chosen) sample = sample * samples_.count / std::ssize(chosen);
+    return chosen;
+  }
+
   StatusOr<QuantizationPlan> Plan(const std::vector<Layer>& integer) const {
     QuantizationPlan plan = {integer, FindCodedTensors(model_, integer), {}, settings_.per_channel};
     std::vector<std::string> names;
-    names.reserve(plan.tensors.size());
-    for (const auto& entry : plan.tensors) names.push_back(entry.first);
+    for (const auto& [name, tensor] : plan.coded.tensors) {
+      if (tensor.measured) names.push_back(name);
+    }
     HONE_ASSIGN_OR_RETURN(const auto module, Compile(WithOutputs(model_.proto(), names)));
     const auto for_each_tensor = [&](const auto& visit) -> Status {
       for (int64_t sample = 0; sample < samples_.count; ++sample) {
         HONE_ASSIGN_OR_RETURN(const Tensors outputs, RunSample(*module, sample));
         for (size_t index = 0; index < names.size(); ++index) {
-          if (!visit(plan.tensors.at(names[index]).group, outputs[index].values<float>()))
+          if (!visit(plan.coded.tensors.at(names[index]).group, outputs[index].values<float>()))
             return BadInput("tensor '{}' is not finite for sample {}, counted from 0", names[index],
                             sample);
         }
@@ -144,36 +182,55 @@ class Quantizer {
     return plan;
   }
 
-  StatusOr<std::vector<double>> LayerErrors(const QuantizationPlan& plan) const {
+  // It also gives the plan its corrections.
+  StatusOr<std::vector<double>> LayerErrors(QuantizationPlan& plan) const {
     HONE_ASSIGN_OR_RETURN(const auto module, Compile(WriteTwins(model_, plan)));
     std::vector<ErrorMeter> meters(plan.layers.size());
-    for (int64_t sample = 0; sample < std::min(samples_.count, kErrorSamples); ++sample) {
+    for (const int64_t sample : ErrorSamples()) {
       HONE_ASSIGN_OR_RETURN(const Tensors pairs, RunSample(*module, sample));
-      for (size_t layer = 0; layer < meters.size(); ++layer)
-        meters[layer].Add(pairs[2 * layer + 1], pairs[2 * layer]);
+      for (size_t layer = 0; layer < meters.size(); ++layer) {
+        const auto add =
+            plan.layers[layer].bias.empty() ? &ErrorMeter::Add : &ErrorMeter::AddByFilter;
+        (meters[layer].*add)(pairs[2 * layer + 1], pairs[2 * layer]);
+      }
     }
-    std::vector<double> errors(meters.size());
-    std::ranges::transform(meters, errors.begin(), &ErrorMeter::relative);
+    std::vector<double> errors;
+    for (const Layer& layer : plan.layers) {
+      ErrorMeter& meter = meters[errors.size()];
+      plan.corrections[layer.node] = meter.TakeCorrections();
+      errors.push_back(meter.relative());
+    }
     return errors;
   }
 
-  StatusOr<std::vector<QuantizedModel::Output>> OutputErrors(onnx::ModelProto quantized,
-                                                             Graph original) const {
-    std::vector<QuantizedModel::Output> outputs;
-    outputs.reserve(original.outputs.size());
-    for (const Output& output : original.outputs) outputs.push_back({output.name, 0});
+  Status CheckUpgrade(LoadedModule& exact) const {
+    if (model_.first_opset() >= kLeastOpset) return OkStatus();
+    HONE_ASSIGN_OR_RETURN(const auto upgraded, Compile(model_.proto()));
+    HONE_ASSIGN_OR_RETURN(const Tensors actual, RunSample(*upgraded, 0));
+    HONE_ASSIGN_OR_RETURN(const Tensors expected, RunSample(exact, 0));
+    if (std::ranges::equal(actual, expected, [](const Tensor& a, const Tensor& b) {
+          return Compare(a, b).acceptable();
+        }))
+      return OkStatus();
+    return BadInput(
+        "ONNX's converter changes the model's results on the way from opset {} to {}; export it at "
+        "a later one",
+        model_.first_opset(), kLeastOpset);
+  }
+
+  Status MeasureOutputs(onnx::ModelProto quantized, LoadedModule& exact,
+                        std::vector<QuantizedModel::Output>& outputs) const {
     HONE_ASSIGN_OR_RETURN(const auto coarse, Compile(std::move(quantized)));
-    HONE_ASSIGN_OR_RETURN(const auto exact, CompileForHost(std::move(original)));
     std::vector<ErrorMeter> meters(outputs.size());
-    for (int64_t sample = 0; sample < std::min(samples_.count, kErrorSamples); ++sample) {
+    for (const int64_t sample : ErrorSamples()) {
       HONE_ASSIGN_OR_RETURN(const Tensors actual, RunSample(*coarse, sample));
-      HONE_ASSIGN_OR_RETURN(const Tensors expected, RunSample(*exact, sample));
+      HONE_ASSIGN_OR_RETURN(const Tensors expected, RunSample(exact, sample));
       for (size_t index = 0; index < meters.size(); ++index) {
         meters[index].Add(actual[index], expected[index]);
         outputs[index].error = meters[index].relative();
       }
     }
-    return outputs;
+    return OkStatus();
   }
 
   const FloatModel model_;

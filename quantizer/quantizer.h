@@ -26,7 +26,7 @@ struct QuantizerSettings {
   int kept_worst = 0;
 };
 
-// Errors are relative L2 errors against float32, over the first few samples.
+// Errors are relative L2 errors against float32, over at most kErrorSamples.
 struct QuantizedModel {
   struct Layer {
     std::string name;

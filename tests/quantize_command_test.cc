@@ -7,6 +7,7 @@
 #include "proto/report.pb.h"
 #include "quantizer/ranges.h"
 #include "tests/support/command_test.h"
+#include "tests/support/text_model.h"
 
 namespace hone {
 namespace {
@@ -97,6 +98,55 @@ TEST_F(QuantizeTest, AFolderOfImagesCalibratesToo) {
       Shell("hone quantize m.onnx --calibration pictures --scale 1/255 -o q.onnx");
   EXPECT_THAT(outcome.out, HasSubstr("5 of 5 layers in int8, calibrated on 4 samples"));
   EXPECT_THAT(outcome.err, HasSubstr("skipping 1 file"));
+}
+
+TEST_F(QuantizeTest, OldResizesAndSoftmaxesKeepTheirMeaning) {
+  OnnxBuilder b(10);
+  const std::string small = b.Conv(b.Input("data", {1, 3, 24, 24}), 3, 8, 3, 2);
+  const std::string large = b.Node(
+      "Resize", {small, b.Constant(Tensor::FromDoubles({DType::kFloat32, {4}}, {1, 1, 2, 2}))},
+      {{"mode", std::string("linear")}});
+  const std::string y = b.Conv(large, 8, 8, 3);
+  b.Output(
+      b.Node("Softmax", {b.Node("Reshape", {y, b.Node("Shape", {y})})}, {{"axis", int64_t{2}}}));
+  Write("m.onnx", b.Serialize());
+  EXPECT_LT(Quantize().outputs(0).error(), 0.04);
+}
+
+TEST_F(QuantizeTest, ValuesThatNoLayerReadsSetNoScale) {
+  const auto error = [&](const std::string& between) {
+    std::vector<double> bias(8);
+    std::fill_n(bias.begin(), 4, -1000);
+    Write("m.onnx",
+          ModelFromText(
+              "(float[1,3,24,24] data) => (float[] y, float[] other) { a = Conv(data, w, bias) " +
+                  between + " }",
+              {{"w", Tensor::Random({8, 3, 1, 1}, 1)},
+               {"v", Tensor::Random({4, 4, 1, 1}, 2)},
+               {"u", Tensor::Random({4, 8, 1, 1}, 3)},
+               {"halves", Tensor::FromWholes({DType::kInt64, {2}}, {4})},
+               {"bias", Tensor::FromDoubles({DType::kFloat32, {8}}, bias)}}));
+    return Quantize().outputs(0).error();
+  };
+  EXPECT_LT(error("other, b = Split<axis = 1>(a, halves) y = Conv(b, v)"), 0.02);
+  EXPECT_LT(
+      error("p = MaxPool<kernel_shape = [2, 2]>(a) b = Relu(p) y = Conv(b, u) other = Identity(y)"),
+      0.02);
+}
+
+TEST_F(QuantizeTest, TheCheckCountsClassesThatDiffer) {
+  for (const int sign : {1, -1}) {
+    std::vector<double> weights = Tensor::Random({16, 3, 3, 3}, 1).ToDoubles();
+    for (double& weight : weights) weight *= sign;
+    Write(
+        "m.onnx",
+        ModelFromText(
+            "(float[1,3,24,24] data) => (int64[] y) { a = Conv(data, w) y = ArgMax<axis = 1>(a) }",
+            {{"w", Tensor::FromDoubles({DType::kFloat32, {16, 3, 3, 3}}, weights)}}));
+    Quantize();
+    if (sign > 0) Ok("hone compile q.onnx -o q.so && hone run q.so --check q.onnx");
+  }
+  EXPECT_THAT(Fails(1, "hone run q.so --check q.onnx"), HasSubstr("the outputs differ"));
 }
 
 TEST_F(QuantizeTest, BadInputNamesItsCauseAndWritesNothing) {

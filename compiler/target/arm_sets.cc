@@ -7,7 +7,7 @@ constexpr DType kFloat = DType::kFloat32;
 constexpr DType kInt = DType::kInt32;
 constexpr DType kByte = DType::kUint8;
 
-// GCC's first scheduling pass makes register tiles spill.
+// GCC's first scheduling pass makes register tiles spill, and its TER moves loads to their uses.
 InstructionSet Aarch64() {
   return {
       "aarch64",
@@ -15,7 +15,7 @@ InstructionSet Aarch64() {
       16,
       32,
       {"neon"},
-      {"-fno-schedule-insns"},
+      {"-fno-schedule-insns", "-fno-tree-ter"},
       {{Instruction::kMulAdd, kFloat,
         R"(__asm__("fmla %0.4s, %1.4s, %2.4s" : "+w"(c) : "w"(a), "w"(b)); return c;)"},
        {Instruction::kMulAddLane, kFloat,

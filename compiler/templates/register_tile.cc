@@ -80,7 +80,10 @@ class Reduction {
       const Expr activations = b_.Var(start);
       b_.For(axis.extent / tile_.lanes,
              [&](const Expr&) { Steps(activations, 1, tile_.lanes, true); });
-      b_.For(axis.extent % tile_.lanes, [&](const Expr&) { Steps(activations, 1, 1); });
+      // Codes are staged with room to read past their end.
+      const int64_t rest = axis.extent % tile_.lanes;
+      if (tile_.terms.coded() && rest > 0) return Steps(activations, 1, rest, true);
+      b_.For(rest, [&](const Expr&) { Steps(activations, 1, 1); });
       return;
     }
     // Where rows overlap, a compiler would keep shared elements in registers, and spill the sums.
@@ -132,7 +135,7 @@ class Reduction {
 
   void Steps(const Expr& activations, int64_t stride, int64_t count, bool by_lane = false) {
     LookAhead(count);
-    if (by_lane) LaneSteps(activations);
+    if (by_lane) LaneSteps(activations, count);
     for (int64_t step = 0; !by_lane && step < count; ++step) {
       Step(activations + step * stride, weights_ + step * step_floats_);
     }
@@ -174,19 +177,25 @@ class Reduction {
   }
 
   // Here the rows stay in registers, and the weights pass through.
-  void LaneSteps(const Expr& activations) {
+  void LaneSteps(const Expr& activations, int64_t count) {
     std::vector<Expr> rows(tile_.products * tile_.rows);
     for (int64_t row = 0; row < std::ssize(rows); ++row) rows[row] = Row(activations, row, 1);
     const int passes = tile_.terms.passes();
-    for (int lane = 0; lane < tile_.lanes; ++lane) {
-      for (int64_t vector = 0; vector < tile_.vectors; ++vector) {
-        const std::vector<Expr> filter = Filter(weights_ + lane * step_floats_, vector);
-        for (int pass = 0; pass < passes; ++pass) {
-          for (int64_t row = 0; row < std::ssize(rows); ++row) {
-            const Expr& sum = sums_[row * tile_.vectors + vector];
-            b_.Set(sum, tile_.terms.AddLane(filter[row / tile_.rows], rows[row],
-                                            lane * passes + pass, sum));
-          }
+    const int64_t turns = count * tile_.vectors;
+    const auto load = [&](int64_t turn) {
+      return Filter(weights_ + turn / tile_.vectors * step_floats_, turn % tile_.vectors);
+    };
+    // A core that runs in order would wait for a weight that is loaded only when it is needed.
+    const bool ahead = tile_.products == 1;
+    std::vector<Expr> next;
+    for (int64_t turn = 0; turn < turns; ++turn) {
+      const std::vector<Expr> filter = next.empty() ? load(turn) : next;
+      if (ahead && turn + 1 < turns) next = load(turn + 1);
+      for (int pass = 0; pass < passes; ++pass) {
+        const int lane = static_cast<int>(turn / tile_.vectors) * passes + pass;
+        for (int64_t row = 0; row < std::ssize(rows); ++row) {
+          const Expr& sum = sums_[row * tile_.vectors + turn % tile_.vectors];
+          b_.Set(sum, tile_.terms.AddLane(filter[row / tile_.rows], rows[row], lane, sum));
         }
       }
     }

@@ -52,6 +52,8 @@ Staging::Staging(const Workload& workload, const Terms& terms, int lanes, int64_
     floats_ = RoundUp(rows_ * width * pixel, lanes);
     strides_ = {floats_, 1, width * pixel, pixel};
   }
+  // A register tile may load a whole vector of codes for the last few words.
+  if (terms.coded()) strides_[kBatchAxis] = floats_ += lanes;
 }
 
 Expr Staging::Padding(Builder& b, int lanes) const {

@@ -21,7 +21,9 @@ class Reader:
 
 def quantize_with_onnxruntime(model: Path, samples: np.ndarray, method: str, output: Path) -> None:
     """QDQ with uint8 activations and int8 weights by filter, which is its fastest on x86."""
-    methods = {name.lower(): each for name, each in quantization.CalibrationMethod.__members__.items()}
+    methods = {
+        name.lower(): each for name, each in quantization.CalibrationMethod.__members__.items()
+    }
     prepared = output.with_suffix(".partial.onnx")
     quantization.quant_pre_process(model, prepared, skip_symbolic_shape=True)
     quantization.quantize_static(
@@ -76,6 +78,9 @@ def largest_step(path: Path, data: np.ndarray, hone: Path, work: Path) -> tuple[
         node.input[:] = [f"{name} from hone" if name in names else name for name in node.input]
     defined = literal_session(model.SerializeToString()).run(None, given | {"data": data})
     gaps = np.concatenate(
-        [np.abs(a.astype(np.int16) - b).ravel() for a, b in zip(given.values(), defined, strict=True)]
+        [
+            np.abs(a.astype(np.int16) - b).ravel()
+            for a, b in zip(given.values(), defined, strict=True)
+        ]
     )
     return int(gaps.max()), float(np.mean(gaps > 0))

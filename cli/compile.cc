@@ -71,7 +71,8 @@ void PrintReport(const proto::CompileReport& report) {
   fmt::print("Wrote {}: {}, {:.1f} MB of weights, {:.1f} MB of activations, {}.\n",
              Printable(report.output()), Count(report.kernels(), "kernel"),
              report.weight_bytes() / 1e6, report.arena_bytes() / 1e6,
-             gpu ? "in " + report.precision() : "for " + Count(report.threads(), "thread"));
+             gpu ? (report.has_int8_layers() ? "in int8 and " : "in ") + report.precision()
+                 : "for " + Count(report.threads(), "thread"));
   fmt::print("It needs {} and {}. It is for device class '{}'.\n", report.abi(),
              gpu ? report.gpu_needs()
                  : fmt::format("a CPU with {}", fmt::join(report.cpu_features(), " ")),

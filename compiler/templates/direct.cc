@@ -6,6 +6,7 @@
 #include "compiler/templates/collapse.h"
 #include "compiler/templates/register_tile.h"
 #include "compiler/templates/staging.h"
+#include "compiler/templates/taps.h"
 #include "compiler/templates/template.h"
 
 namespace hone {
@@ -277,6 +278,15 @@ class Direct {
   // With few channels, a line of taps makes the longer inner loop.
   bool TapsInnermost() const { return words_ < conv_.width.kernel && !terms_.matrices; }
 
+  // Rows of taps on padding are a tenth of a 3x3 conv's work on a 7x7 map. It takes padding of
+  // zeros.
+  bool SkipsPadding() const {
+    constexpr int64_t kMostLinesPerTap = 20;
+    return conv_.height.TouchesPadding() && conv_.height.kernel > 1 && !TapsInnermost() &&
+           lines_ <= kMostLinesPerTap * conv_.height.kernel && !HasZeroPoint(workload_) &&
+           terms_.code_shift() == 0;
+  }
+
   int64_t PartialFloats(const Knobs& k, const Plan& plan) const {
     const int64_t tiles = k.slices > 1 ? plan.most_lines * plan.most_tiles : 1;
     return RoundUp(tiles * k.rows * plan.tile.width(), kLineFloats);
@@ -361,6 +371,8 @@ class Direct {
                     b.Let((line - lines.begin) * (tiles.end - tiles.begin) + index - tiles.begin);
                 Product product = {start + (index - tiles.begin) * (k.rows * row_stride),
                                    row_stride, axes, weights};
+                if (SkipsPadding())
+                  product.useful = TapsBetween(b, conv_.height, line, 0, conv_.height.input);
                 if (k.prefetch != 0) product.lookahead = {plan.least_tiles, position};
                 EmitTile(b, k, plan, tile, product,
                          {{at[1], place.first_filter, line, index * k.rows},

@@ -85,11 +85,16 @@ class Elementwise {
     const auto axis = static_cast<int>(order_.back());
     const int64_t extent = workload_.output.shape[axis];
     const Site site = Site::Epilogue(b, workload_, lanes_, origin, axis);
+    constexpr int64_t kBytesAhead = 1024;
+    const Expr output = AddressIn(b, workload_, static_cast<int>(workload_.inputs.size()), origin);
     const Expr vectors =
         run == lanes_ ? 1 : (Min(extent - origin[axis], run) + (lanes_ - 1)) / lanes_;
     b.For(vectors, [&](const Expr& vector) {
       Point step(origin.size());
       step[axis] = vector * lanes_;
+      // Bytes fill a line so slowly that a core would wait for each that another core has read.
+      if (SizeOf(workload_.output.dtype) == 1 && !setting_.target.isa->gpu())
+        b.Prefetch(output + step[axis] + kBytesAhead, Use::kWrite);
       site.Store(step, b.Let(ActiveLanes(origin[axis] + step[axis], extent, lanes_, lanes_)));
     });
   }

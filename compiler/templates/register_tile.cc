@@ -94,6 +94,17 @@ class Reduction {
     b_.For(axis.extent % unroll, [&](const Expr&) { Steps(activations, axis.stride, 1); });
   }
 
+  // Its share of the next slab is still fetched.
+  void Skip(std::span<const ReductionAxis> axes) {
+    int64_t steps = 1;
+    for (const ReductionAxis& axis : axes) steps *= axis.extent;
+    b_.Set(weights_, weights_ + steps * step_floats_);
+    if (ahead_per_step_ == 0) return;
+    b_.For(CeilDiv(steps * ahead_per_step_, kLineFloats),
+           [&](const Expr& line) { b_.Prefetch(ahead_ + line * kLineFloats, Use::kReadLater); });
+    b_.Set(ahead_, ahead_ + steps * ahead_per_step_);
+  }
+
   // Three vectors' worth of levels.
   void PairedRun(const Expr& start) {
     const Expr activations = b_.Var(start);
@@ -322,10 +333,12 @@ Sums Settled(Builder& b, const RegisterTile& tile, const Sums& sums) {
 void Accumulate(Builder& b, const RegisterTile& tile, const Product& product, const Sums& sums) {
   const int64_t run = int64_t{3} * tile.lanes;
   const bool paired = tile.paired_depth >= run;
-  const std::vector<ReductionAxis> axes =
-      paired
-          ? std::vector<ReductionAxis>{{tile.paired_depth / run, run}, {tile.paired_depth % run, 1}}
-          : WithOuterLoop(Simplified(product.axes), product.errand_count);
+  std::vector<ReductionAxis> axes = WithOuterLoop(Simplified(product.axes), product.errand_count);
+  if (paired) axes = {{tile.paired_depth / run, run}, {tile.paired_depth % run, 1}};
+  if (product.useful) {
+    axes = Simplified({product.axes.begin() + 1, product.axes.end()});
+    axes.insert(axes.begin(), product.axes[0]);
+  }
   const int64_t per_piece = CeilDiv(product.errand_count, axes[0].extent);
   Reduction reduction(b, tile, product, sums);
   b.For(axes[0].extent, [&](const Expr& piece) {
@@ -335,7 +348,11 @@ void Accumulate(Builder& b, const RegisterTile& tile, const Product& product, co
     });
     const Expr start = product.activations + piece * axes[0].stride;
     if (paired) return reduction.PairedRun(start);
-    reduction.Loops(start, std::span(axes).subspan(1));
+    const std::span inner = std::span(axes).subspan(1);
+    b.If(
+        product.useful ? And(product.useful->begin - 1 < piece, piece < product.useful->end)
+                       : Expr(0) < 1,
+        [&] { reduction.Loops(start, inner); }, [&] { reduction.Skip(inner); });
   });
   if (paired)
     reduction.Loops(product.activations + axes[0].extent * run, std::span(axes).subspan(1));

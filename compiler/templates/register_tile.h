@@ -60,6 +60,8 @@ struct Product {
   std::vector<ReductionAxis> axes;  // From outermost to innermost.
   Expr weights;
   std::optional<Lookahead> lookahead = std::nullopt;
+  // The steps of the outermost axis that add anything, if others do not.
+  std::optional<Range> useful = std::nullopt;
   // Each product's offset in the activations, and what makes a weight for each from the taps.
   Shape offsets = {0};
   std::function<std::vector<Expr>(std::vector<Expr> taps)> mix = nullptr;

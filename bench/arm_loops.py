@@ -10,7 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from racing import print_row, run
+from racing import Command, print_row, run
 from tables import print_head
 
 # The least share for each core. An A53 runs in order, and cannot load beside a multiply-add.
@@ -46,7 +46,16 @@ def hottest_loop(hone: Path, spec: str, core: str, work: Path) -> list[str]:
     wrapper = work / "cc"
     wrapper.write_text(f'#!/bin/sh\nexec aarch64-linux-gnu-gcc -save-temps -dumpdir {work}/ "$@"\n')
     wrapper.chmod(0o755)
-    command = [hone, "compile", "--conv2d", spec, "--target", core, "--no-records", "--json"]
+    command: Command = [
+        hone,
+        "compile",
+        "--conv2d",
+        spec,
+        "--target",
+        core,
+        "--no-records",
+        "--json",
+    ]
     run("compile", [*command, "--cross-compiler", wrapper, "--output", "m.so"], work)
     loops = [each for path in work.glob("kernels_*.s") for each in straight_runs(path.read_text())]
     return max(loops, key=lambda loop: len(multiply_adds(loop)))

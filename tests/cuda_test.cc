@@ -56,14 +56,24 @@ TEST_P(CudaTemplateTest, MatchesTheReference) {
   const Setting setting = {equipment.device.target};
   ASSERT_EQ(setting.target.isa->architecture, architecture);
   WorkloadMaker maker((TestSeed() * 100 + architecture) * 100 + family.size(), 16, 5000);
-  for (int round = 0; round < (family == "gpu_mma" ? 10 : 4); ++round) {
-    const GpuCase made = MakeGpuCase(maker, family, setting, 2);
+  for (int round = 0; round < (family == "gpu_mma" ? 13 : 5); ++round) {
+    const GpuCase made = MakeGpuCase(maker, family, setting, 2, round % 3 == 0);
     ExpectRight(equipment, setting, made.workload, made.schedules);
   }
 }
 
 INSTANTIATE_TEST_SUITE_P(Random, CudaTemplateTest,
                          testing::Combine(testing::Values(75, 90), GpuFamilies()));
+
+TEST_F(CudaTest, AnInt8ConvIsTunedAndKeepsItsSumsThroughASplit) {
+  Equipment equipment = Must(Equipment::Create({.target = "cuda"}));
+  equipment.patience_seconds = 60;
+  const std::string spec = "n=2,c=64,h=5,w=6,k=32,kernel=3,pad=1,dtype=int8,epilogue=bias";
+  ExpectRight(equipment, {equipment.device.target}, WorkloadOf(spec),
+              {Must(ParseSchedule("gpu_mma:async=1,depth=32,slices=2,stages=3,split=2")),
+               Must(ParseSchedule("gpu_gemm:async=1,split=3"))});
+  EXPECT_THAT(Ok("hone tune --target cuda --trials 4 --conv2d " + spec), HasSubstr(" 0 failed"));
+}
 
 TEST_F(CudaTest, DeepPipelinesOptInToMoreSharedMemory) {
   Set("SIMULATED_CUDA_LOG", In("calls.log"));

@@ -70,7 +70,7 @@ INSTANTIATE_TEST_SUITE_P(Targets, GpuCommandTest, testing::Values("opencl", "cud
 TEST_F(CommandTest, FlagsForGpusThatDisagreeAreRefused) {
   for (const char* command : {"tune", "compile", "run"}) {
     EXPECT_THAT(Fails(2, fmt::format("hone {} tiny.onnx --precision fp16", command)),
-                HasSubstr("are for --target cuda and opencl"));
+                HasSubstr("fp16 needs a GPU"));
   }
   EXPECT_THAT(Fails(2, "hone tune tiny.onnx --device cl --target cuda"), HasSubstr("does not run"));
   EXPECT_THAT(Fails(2, "hone tune tiny.onnx --target opencl --threads 2"), HasSubstr("--threads"));
@@ -193,10 +193,10 @@ TEST_F(FarmTest, AWorkerServesItsOpenClDevice) {
                 .target(),
             "opencl");
   EXPECT_THAT(Fails(2, Admin("tune tiny.onnx --device host --precision fp16")),
-              HasSubstr("are for --target cuda and opencl"));
+              HasSubstr("fp16 needs a GPU"));
   const std::string waiting = Detach("tiny.onnx --device late --precision fp16");
   StartWorker("late", "--key late");
-  EXPECT_THAT(Fails(1, Admin("watch " + waiting)), HasSubstr("are for --target cuda and opencl"));
+  EXPECT_THAT(Fails(1, Admin("watch " + waiting)), HasSubstr("fp16 needs a GPU"));
 }
 
 }  // namespace

@@ -22,7 +22,7 @@ TEST_P(GpuTemplateTest, MatchesTheReference) {
   const Setting setting = {equipment.device.target};
   WorkloadMaker maker(SeedFor(family), 16);
   for (int round = 0; round < (setting.target.gpu.software ? 8 : 40); ++round) {
-    const GpuCase made = MakeGpuCase(maker, family, setting, 2);
+    const GpuCase made = MakeGpuCase(maker, family, setting, 2, round % 3 == 0);
     ExpectRight(equipment, setting, made.workload, made.schedules);
   }
 }
@@ -42,7 +42,7 @@ TEST_P(OclgrindTest, FindsNoRaceAndNoStrayAccess) {
   setting.target.gpu.group_threads = 128;
   WorkloadMaker maker(SeedFor(GetParam()) + 1, 8, 400);
   for (int round = 0; round < 6; ++round) {
-    const GpuCase made = MakeGpuCase(maker, GetParam(), setting, 1);
+    const GpuCase made = MakeGpuCase(maker, GetParam(), setting, 1, round % 3 == 0);
     ExpectRight(equipment, setting, made.workload, made.schedules);
     ASSERT_EQ(Must(ReadFile(In("log"), 0, 4000)), "")
         << Describe(made.workload) << " " << ToString(made.schedules[0]);
@@ -63,8 +63,11 @@ TEST_P(GpuCompilerTest, NvrtcTakesEveryTemplate) {
   const Setting setting = GenericSetting("cuda -arch=" + GetParam());
   WorkloadMaker maker(SeedFor(GetParam()), 16);
   std::vector<std::pair<SourceFile, Nvrtc::Cubin>> cubins;
-  for (const char* family : {"gpu_direct", "gpu_gemm", "gpu_mma", "gpu_mma", "depthwise", "pool"}) {
-    const GpuCase made = MakeGpuCase(maker, family, setting, 1);
+  constexpr int kInInt8 = 3;
+  for (int count = 0;
+       const char* family : {"gpu_gemm", "gpu_mma", "depthwise", "gpu_direct", "gpu_gemm",
+                             "gpu_mma", "gpu_mma", "depthwise", "pool"}) {
+    const GpuCase made = MakeGpuCase(maker, family, setting, 1, count++ < kInInt8);
     DeviceCode code(*setting.target.isa);
     code.AddModule(
         "model", Must(Link(Isolate(made.workload), Schedules::For(made.workload, made.schedules[0]),

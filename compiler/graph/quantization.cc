@@ -47,7 +47,8 @@ std::optional<Coded> AsQuantization(const Node& node) {
 
 std::optional<Coded> AsDequantization(const Node& node) {
   const Formula* formula = ElementwiseFormula(node);
-  const std::vector<Formula> in = formula != nullptr ? Leaves(*formula) : std::vector<Formula>();
+  if (formula == nullptr) return std::nullopt;
+  const std::vector<Formula> in = Leaves(*formula);
   if (in.size() < 2 || !IsCode(in[0].dtype) || in[1].dtype != in[0].dtype) return std::nullopt;
   Coded coded = {node.inputs[in[0].index], node.inputs[in[1].index], std::nullopt};
   if (in.size() == 2)

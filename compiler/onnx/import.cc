@@ -350,10 +350,11 @@ Status ReadOnnx(const Path& path, onnx::ModelProto& proto) {
 }
 
 StatusOr<Model> ImportOnnx(onnx::ModelProto& proto, const Path& path, const InputShapes& shapes) {
-  HONE_RETURN_IF_ERROR(Annotate(CheckOperators(proto.graph()), path.string()));
-  HONE_ASSIGN_OR_RETURN(const int opset, StandardOpset(proto));
-  StatusOr<Model> model =
-      Importer(std::filesystem::absolute(path), opset).Run(*proto.mutable_graph(), shapes);
+  StatusOr<Model> model = [&]() -> StatusOr<Model> {
+    HONE_RETURN_IF_ERROR(CheckOperators(proto.graph()));
+    HONE_ASSIGN_OR_RETURN(const int opset, StandardOpset(proto));
+    return Importer(std::filesystem::absolute(path), opset).Run(*proto.mutable_graph(), shapes);
+  }();
   HONE_RETURN_IF_ERROR(Annotate(model.status(), path.string()));
   return model;
 }

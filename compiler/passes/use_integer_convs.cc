@@ -36,7 +36,7 @@ class Converter {
     if (shared) conv.filters = weight_shape[0] = shape[kChannelAxis] = 1;
     const Formula zero = r_.In(weights.zero);
     stage.weights = r_.Map(name, shared ? zero.Like(1) : zero, weight_shape);
-    const Formula sums = r_.In(r_.AddStage(name + " (zero points)", stage, shape));
+    Formula sums = r_.In(r_.AddStage(name + " (zero points)", stage, shape));
     if (!shared) return sums;
     return sums * Cast(r_.In(AlongChannels(name, weights.zero, shape.size())), DType::kInt32);
   }

@@ -24,9 +24,10 @@ std::vector<Spelling> TuringSpellings() {
       {Instruction::kLoadPublished, kInt,
        "int4 a = __ldcg((const int4*)p); return make_$V(a.x, a.y, a.z, a.w);"},
       {Instruction::kMmaBytes, kInt,
-       R"($<asm volatile("mma.sync.aligned.m8n8k16.row.col.s32.u8.s8.s32 {%0, %1}, {%2}, {%3}, {%0, %1};"
-      : "+r"($i % 2 ? c.s2 : c.s0), "+r"($i % 2 ? c.s3 : c.s1)
-      : "r"(a.s$i), "r"($i < 2 ? ($L ? b.s2 : b.s0) : ($L ? b.s3 : b.s1)));$> return c;)"},
+       R"($<{ i32 &first = $i % 2 ? c.s2 : c.s0, &second = $i % 2 ? c.s3 : c.s1;
+  asm volatile("mma.sync.aligned.m8n8k16.row.col.s32.u8.s8.s32 {%0, %1}, {%2}, {%3}, {%0, %1};"
+      : "+r"(first), "+r"(second) : "r"(a.s$i), "r"($i < 2 ? ($L ? b.s2 : b.s0) : ($L ? b.s3 : b.s1))); }$>
+  return c;)"},
       {Instruction::kFence, kFloat, "__threadfence();"},
       {Instruction::kPublish, kFloat, "__stcg((float4*)p, make_float4(a.s0, a.s1, a.s2, a.s3));"},
       {Instruction::kLoadPublished, kFloat,

@@ -23,14 +23,15 @@ Schedule AnySchedule(Dice& dice, const std::string& family, const Workload& work
 }  // namespace
 
 GpuCase MakeGpuCase(WorkloadMaker& maker, const std::string& family, const Setting& setting,
-                    int count) {
+                    int count, bool int8) {
   Dice& dice = maker.dice();
   const bool dense = family.starts_with("gpu_");
   const bool tidy = dice.OneIn(2);
   GpuCase made = {maker.Make(dense ? (dice.OneIn(3) ? "pointwise" : "direct") : family, tidy), {}};
   Workload& workload = made.workload;
-  if (dense && workload.conv()->depthwise()) return MakeGpuCase(maker, family, setting, count);
-  if (workload.stage().windowed() && dice.OneIn(3)) {
+  if (dense && workload.conv()->depthwise())
+    return MakeGpuCase(maker, family, setting, count, int8);
+  if (workload.stage().windowed() && int8) {
     workload = maker.Quantized(workload);
   } else {
     const auto precision = static_cast<Precision>(dice.Between(family == "gpu_mma" ? 2 : 1, 3));

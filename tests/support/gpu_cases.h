@@ -14,9 +14,9 @@ struct GpuCase {
   std::vector<Schedule> schedules;
 };
 
-// In int8, or in any precision with some operands narrowed, under `count` legal schedules of the
+// In `int8`, or in any precision with some operands narrowed, under `count` legal schedules of the
 // family. Those of a GEMM also use the knobs that the target's own space leaves out.
 GpuCase MakeGpuCase(WorkloadMaker& maker, const std::string& family, const Setting& setting,
-                    int count);
+                    int count, bool int8);
 
 }  // namespace hone

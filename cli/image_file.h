@@ -11,6 +11,9 @@ namespace hone {
 inline constexpr int64_t kMaxImagePixels = int64_t{1} << 28;
 inline constexpr int64_t kMaxImageSide = 1 << 16;
 
+// Enough of a file's start to tell its kind.
+inline constexpr int64_t kSignatureBytes = 8;
+
 // Whether a file that starts so is a JPEG or a PNG.
 bool IsImage(std::string_view start);
 

@@ -46,7 +46,6 @@ std::vector<Tensor> FillInputs(const std::string& mode, const std::vector<NamedT
 
 StatusOr<std::vector<Tensor>> GatherInputs(const Options& options,
                                            const std::vector<NamedType>& wanted) {
-  constexpr int64_t kSignatureBytes = 8;
   std::string start;
   if (!options.inputs.empty()) {
     HONE_RETURN_IF_ERROR(CheckNotLfsPointer(options.inputs));

@@ -13,8 +13,6 @@
 namespace hone {
 namespace {
 
-constexpr int64_t kSignatureBytes = 8;
-
 StatusOr<std::vector<Path>> ImagesIn(const Path& folder) {
   std::vector<Path> images;
   int64_t others = 0;

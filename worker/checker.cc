@@ -18,8 +18,6 @@ std::span<const uint32_t> Words(const std::string& bytes) {
   return {reinterpret_cast<const uint32_t*>(bytes.data()), bytes.size() / sizeof(uint32_t)};
 }
 
-char CanaryByte(int64_t offset) { return static_cast<char>(kCanary >> offset % 4 * 8); }
-
 std::string Scatter(const Tensor& values, const Operand& operand) {
   if (operand.strides == DenseStrides(operand.shape)) return values.bytes();
   const int64_t size = SizeOf(operand.dtype);

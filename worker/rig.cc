@@ -121,7 +121,7 @@ Status Rig::CheckMargins(size_t variant, const Port& port) {
     HONE_ASSIGN_OR_RETURN(const std::string found,
                           runner_.Read(kFirstProgramBuffer + port.buffer, offset, bytes));
     for (int64_t index = 0; index < bytes; ++index) {
-      if (found[index] == static_cast<char>(kCanary >> (offset + index) % 4 * 8)) continue;
+      if (found[index] == CanaryByte(offset + index)) continue;
       Fail(variant, proto::WRONG_ANSWER, fmt::format("it wrote {} of its output", where));
       break;
     }

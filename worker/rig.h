@@ -16,6 +16,9 @@ namespace hone {
 // Fills outputs before a run. As float32 and as float16, it is a NaN that no arithmetic produces.
 inline constexpr uint32_t kCanary = 0x7fa57fa5;
 
+// The byte at `offset` of a buffer that is filled with it.
+inline char CanaryByte(int64_t offset) { return static_cast<char>(kCanary >> offset % 4 * 8); }
+
 // A Status from these calls is about the machine. A variant's own failure goes in its Measurement,
 // and later calls for that variant do nothing.
 class Rig {
